@@ -1,0 +1,1 @@
+"""The mathematics: models, beliefs, solvers, simulators and learners."""

@@ -1,0 +1,1 @@
+"""Code that runs inside a lab's containers. It imports neither NumPy nor the CLI."""

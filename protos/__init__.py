@@ -1,0 +1,1 @@
+"""The gRPC and event contracts. `scripts/protos.sh` writes the stubs."""

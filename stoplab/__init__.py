@@ -1,0 +1,10 @@
+"""Intrusion prevention through optimal stopping.
+
+The public names are listed in ``__init__.pyi`` and imported on first use, so that the command line and the agents
+inside a lab load only what they need.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,3 @@
+from .errors import StoplabError as StoplabError
+
+__version__: str

@@ -1,0 +1,3 @@
+from stoplab.cli import main
+
+main()

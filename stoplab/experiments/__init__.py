@@ -1,0 +1,1 @@
+"""Experiments that join the lab, the stream and the defender."""
