@@ -142,7 +142,7 @@ class Event(_message.Message):
     step: _builtins.int
     """counted from the lab's launch"""
     step_end_us: _builtins.int
-    """Unix time"""
+    """Unix time: origin + (step + 1) * step length, exactly"""
     sequence: _builtins.int
     """0, 1, ... within one sensor's step, and the marker comes last"""
     @_builtins.property
@@ -173,3 +173,42 @@ class Event(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
 Global___Event: _TypeAlias = Event  # noqa: Y015
+
+@_typing.final
+class Counts(_message.Message):
+    """What Spark publishes once a feed's markers for a step, and all the events that they announce, are in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LAB_FIELD_NUMBER: _builtins.int
+    FEED_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    STEP_END_US_FIELD_NUMBER: _builtins.int
+    SEVERE_FIELD_NUMBER: _builtins.int
+    WARNING_FIELD_NUMBER: _builtins.int
+    LOGINS_FIELD_NUMBER: _builtins.int
+    lab: _builtins.str
+    feed: Global___Feed.ValueType
+    step: _builtins.int
+    step_end_us: _builtins.int
+    severe: _builtins.int
+    warning: _builtins.int
+    logins: _builtins.int
+    def __init__(
+        self,
+        *,
+        lab: _builtins.str = ...,
+        feed: Global___Feed.ValueType = ...,
+        step: _builtins.int = ...,
+        step_end_us: _builtins.int = ...,
+        severe: _builtins.int = ...,
+        warning: _builtins.int = ...,
+        logins: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feed", b"feed", "lab", b"lab", "logins", b"logins", "severe", b"severe", "step", b"step", "step_end_us", b"step_end_us", "warning", b"warning"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Counts: _TypeAlias = Counts  # noqa: Y015
