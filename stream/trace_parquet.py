@@ -1,0 +1,38 @@
+"""Traces as Parquet, with their version and provenance in the file's metadata."""
+
+from pathlib import Path
+
+from arro3.core import DataType
+from arro3.io import read_parquet, write_parquet
+
+from stoplab.errors import StoplabError
+from stoplab.files import replacing
+from stoplab.stream.trace import MAX_ROWS, Trace
+from stoplab.stream.trace_columns import Columns, to_table
+from stoplab.stream.trace_meta import decode_meta, encode_meta
+
+_KEY = "stoplab"
+
+
+def write(trace: Trace, path: Path) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        meta = {_KEY: encode_meta(trace.provenance)}
+        write_parquet(to_table(trace), file, compression="zstd(3)", key_value_metadata=meta)
+
+
+def read(path: Path) -> Columns:
+    content = path.read_bytes()
+    try:
+        reader = read_parquet(content, batch_size=MAX_ROWS + 1)
+        schema = reader.schema
+        batch = next(iter(reader), None)
+    except Exception as error:  # arro3 raises nothing narrower
+        raise StoplabError(f"{path} is not a whole Parquet file: {error}") from error
+    meta = schema.metadata.get(_KEY.encode())
+    provenance = decode_meta(meta, path) if meta else {}
+    if batch is None:
+        raise StoplabError(f"{path} has no rows.")
+    for name, kind in zip(schema.names, schema.types, strict=True):
+        if DataType.is_nested(kind) and not DataType.is_dictionary(kind):
+            raise StoplabError(f"{path}: column '{name}' holds lists or records. A trace has one value in a cell.")
+    return Columns(path, schema.names, batch.columns, provenance, lambda row: f"row {row + 1}")
