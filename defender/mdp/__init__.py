@@ -1,0 +1,1 @@
+"""Finite Markov decision processes, such as the study of when to expel an attacker."""
