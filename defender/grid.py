@@ -1,0 +1,95 @@
+"""The belief on a grid, for dynamic programming.
+
+A belief between two points is split between them so that its mean is kept. That is linear interpolation of the value
+function, whose error is of second order in the spacing.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stoplab.defender.observations import Floats, Observations
+
+_LATTICE = 0.01  # outcomes of several channels are merged if their log-likelihood ratios are this close
+_DECISIVE = 40.0  # a log-likelihood ratio past which the belief is 0 or 1 to a float's precision
+
+
+def logit(belief: ArrayLike) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(belief) - np.log1p(np.negative(belief))
+
+
+def sigmoid(log_odds: ArrayLike) -> Floats:
+    return np.exp(-np.logaddexp(0, np.negative(log_odds)))
+
+
+def belief_grid(intrusion_probability: float, points: int = 400) -> Floats:
+    """Beliefs from 0 to 1, even in log-odds where decisions fall and ever sparser toward both ends."""
+    low, tail = min(float(logit(intrusion_probability)), 0.0) - 0.5, points // 16
+    middle = np.linspace(low, 4.5, points - 2 * tail - 2)
+    spacing = middle[1] - middle[0]
+    below, above = low - np.geomspace(6, spacing, tail), 4.5 + np.geomspace(spacing, 22, tail)
+    return sigmoid(np.concatenate([[-np.inf], below, middle, above, [np.inf]]))
+
+
+class Evidence(NamedTuple):
+    """The outcomes of one step, in rising order of their log-likelihood ratio."""
+
+    log_ratios: Floats
+    quiet: Floats  # each outcome's probability without an intrusion
+    intrusion: Floats
+
+
+def evidence(observations: Observations, stops_taken: int = 0) -> Evidence:
+    """All that a step's counts say about the state. Hidden regimes are averaged out.
+
+    The log-likelihood ratios of independent channels add, so their distributions are convolved on a fine lattice, and
+    the joint distribution of the counts is never listed.
+    """
+    pairs = [channel.after(stops_taken) for channel in observations.marginal().channels]
+    joint = reduce(_combine, pairs)
+    joint = joint[:, joint.any(axis=0)]
+    ratios = _log_ratios(joint)
+    order = np.argsort(ratios)
+    return Evidence(ratios[order], *joint[:, order])
+
+
+def _log_ratios(pair: Floats) -> Floats:
+    logs = np.log(np.maximum(pair, np.finfo(float).tiny))
+    return logs[1] - logs[0]
+
+
+def _combine(first: Floats, second: Floats) -> Floats:
+    def on_lattice(pair: Floats) -> list[Floats]:
+        cells = np.rint(np.clip(_log_ratios(pair), -_DECISIVE, _DECISIVE) / _LATTICE).astype(np.int64)
+        return [np.bincount(cells - cells.min(), masses).astype(float) for masses in pair]
+
+    return np.array([np.convolve(*both) for both in zip(on_lattice(first), on_lattice(second), strict=True)])
+
+
+def spread(grid: Floats, priors: Floats, outcomes: Evidence) -> Floats:
+    """The probability [prior, grid point] that one observation takes each prior belief to each point."""
+    # The outcomes that land between two points are a run of the sorted ones, so running sums give each cell's mass.
+    inner = logit(grid[1:-1]) - np.clip(logit(priors), -1e4, 1e4)[:, None]
+    cuts = np.zeros((len(priors), len(grid)), np.int64)
+    cuts[:, 1:-1], cuts[:, -1] = np.searchsorted(outcomes.log_ratios, inner), len(outcomes.log_ratios)
+    quiet = np.diff(np.append(0, np.cumsum(outcomes.quiet))[cuts]) * (1 - priors)[:, None]
+    intrusion = np.diff(np.append(0, np.cumsum(outcomes.intrusion))[cuts]) * priors[:, None]
+    mass = quiet + intrusion
+    upward = np.clip((intrusion * (1 - grid[:-1]) - quiet * grid[:-1]) / np.diff(grid), 0, mass)
+    moves = np.zeros(cuts.shape)
+    moves[:, :-1] = mass - upward
+    moves[:, 1:] += upward
+    return moves
+
+
+def is_tp2(observations: Observations) -> bool:
+    """Whether on each channel a higher count never speaks less for an intrusion. Then the joint is TP2 as well."""
+    for channel in observations.marginal().channels:
+        for pair in channel.table:
+            seen = pair[:, pair.any(axis=0)]
+            if (seen[0, :-1] * seen[1, 1:] < seen[0, 1:] * seen[1, :-1] * (1 - 1e-6)).any():
+                return False
+    return True

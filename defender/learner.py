@@ -1,0 +1,158 @@
+"""T-SPSA: thresholds learned from simulated episodes by simultaneous perturbation.
+
+The threshold with `l` stops left is σ(θ_l). Iteration n draws Δ from {-1, 1}^L, simulates the smooth policy at
+θ ± c_n Δ, and moves θ by a_n (J+ - J-) / (2 c_n Δ), with a_n = a / (n + A)^0.602 and c_n = c / n^0.101.
+
+An episode's reward varies far more with the intrusion's start than with the thresholds. The defaults remove that noise:
+both sides play the same episodes, and each step is scored by its regret, what it gives up against seeing the state.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from stoplab.defender.arena import Arena
+from stoplab.defender.grid import logit, sigmoid
+from stoplab.defender.metrics import Estimate, estimate
+from stoplab.defender.model import Model, informed_values, upper_bound
+from stoplab.defender.observations import Floats
+from stoplab.defender.policy import Policy, threshold_policy
+from stoplab.defender.rules import Thresholds
+from stoplab.errors import StoplabError
+
+MAX_WORK = 10**12  # steps of a plain model
+_EXTREME = 25.0  # log-odds
+
+
+@dataclass(frozen=True)
+class Spsa:
+    iterations: int = 300
+    batch: int | None = None  # episodes for each estimate; by default as many as `effort` pays for
+    a: float = 3.0
+    c: float = 0.5
+    stability: float = 20.0  # A
+    sharpness: float = 20.0
+    common_numbers: bool = True  # both sides play the same episodes
+    regret: bool = True  # score steps by their regret, and not by their reward
+    normalize: bool = True  # divide the gradient by its recent size, so that the rewards' scale does not matter
+    sort: bool = True  # keep the thresholds in order at first, which leaves no plateau to stall on
+    average: bool = True  # return the mean of the later iterates
+
+    def __post_init__(self) -> None:
+        sizes = [self.iterations, self.a, self.c, self.sharpness, 1 if self.batch is None else self.batch]
+        if not all(0 < size <= 1e7 for size in sizes) or not 0 <= self.stability <= 1e7:
+            raise StoplabError("The iterations, batch, gains and sharpness of T-SPSA must be above 0 and at most 1e7.")
+
+
+DEFAULT = Spsa()
+PAPER = Spsa(10_000, 1, 1, 1, 100, common_numbers=False, regret=False, normalize=False, sort=False, average=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Learning:
+    policy: Policy
+    history: Floats  # [iteration, stops left - 1]: the thresholds it would have returned, from before the first one
+    episodes: int  # simulated in all
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        return tuple(self.history[-1].tolist())
+
+
+def regrets(model: Model) -> Floats:
+    """What each action gives up against the best, for one who sees the state, as [state, action, stops left - 1].
+
+    Any policy's value is the upper bound less its expected sum of these.
+    """
+    values = informed_values(model)
+    return values.max(axis=1, keepdims=True) - values
+
+
+def affordable(model: Model, steps: float, least: int) -> int:
+    """The episodes that take about as long as so many steps of a plain model with one channel."""
+    observations = model.observations
+    regimes = 0 if observations.memoryless else sum(observations.regimes.sizes)
+    per_step = (1 + len(observations.channels)) / 2 * (1 + regimes / 3) + regimes**2 / 30
+    per_episode = per_step / model.intrusion_probability
+    if least * per_episode > MAX_WORK / 1000:
+        raise StoplabError("Episodes of this model are too long to tune a policy on. Raise intrusion_probability.")
+    return max(least, int(steps / per_episode))
+
+
+def learn(
+    model: Model,
+    seed: int = 0,
+    settings: Spsa = DEFAULT,
+    *,
+    worlds: Sequence[Model] = (),
+    start: Sequence[float] | None = None,
+    effort: float = 1.0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Learning:
+    """Learn thresholds for the filter of `model`, from random ones or from `start`.
+
+    With `worlds`, the episodes come evenly from those models, and the thresholds do best on average over them.
+    """
+    random = np.random.default_rng(seed)
+    smooth = Policy(model, Thresholds(thresholds=(0.5,) * model.stops, sharpness=settings.sharpness))
+    arenas = [Arena(world, smooth) for world in worlds or [model]]
+    tables = [regrets(each.model) if settings.regret else -each.model.reward_table for each in arenas]
+    batch = settings.batch or affordable(model, effort * (3 if worlds else 1) * 1.5e7 / settings.iterations, least=2)
+    if 2 * settings.iterations * batch / model.intrusion_probability > MAX_WORK:
+        raise StoplabError(f"That would simulate over {MAX_WORK:.0e} steps. Ask for fewer iterations or episodes.")
+    # The episodes are not those that `simulate` plays with the same seed, so that a later score is a fair one.
+    stream = int(random.integers(2**63))
+
+    def cost(theta: Floats, first: int, shares: Floats) -> float:
+        total = 0.0
+        for arena, table, count in zip(arenas, tables, shares.tolist(), strict=True):
+            total += arena.costs(np.exp(theta), table, stream, first, count).sum() if count else 0
+            first += count
+        return total / batch
+
+    theta = random.uniform(-1, 1, model.stops) if start is None else np.clip(logit(start), -_EXTREME, _EXTREME)
+    history = np.empty((settings.iterations + 1, model.stops))
+    history[0], size = theta, 0.0
+    for n in range(1, settings.iterations + 1):
+        shares = np.bincount((n * batch + np.arange(batch)) % len(arenas), minlength=len(arenas))
+        nudge = min(settings.c / n**0.101, _EXTREME) * (2.0 * random.integers(2, size=model.stops) - 1)
+        first = 2 * n * batch
+        other = first if settings.common_numbers else first + batch
+        gain = cost(theta - nudge, other, shares) - cost(theta + nudge, first, shares)
+        gradient = gain / (2 * nudge)
+        if settings.normalize:
+            size += (gradient @ gradient - size) * max(1 / n, 0.1)
+            gradient /= np.sqrt(size) or 1
+        theta = np.clip(theta + settings.a / (n + settings.stability) ** 0.602 * gradient, -_EXTREME, _EXTREME)
+        if settings.sort and 2 * n <= settings.iterations:
+            theta = np.sort(theta)[::-1].copy()
+        history[n] = theta
+        if progress:
+            progress(n, settings.iterations)
+    thresholds = sigmoid(_recent_means(history) if settings.average else history)
+    provenance = {"method": "T-SPSA", "seed": seed, "settings": asdict(replace(settings, batch=batch))}
+    policy = threshold_policy(model, thresholds[-1], "t-spsa", **provenance)
+    return Learning(policy, thresholds, 2 * settings.iterations * batch)
+
+
+def _recent_means(rows: Floats) -> Floats:
+    """For each row, the mean of the last two fifths of the rows up to it."""
+    sums = np.vstack([np.zeros(rows.shape[1]), np.cumsum(rows, axis=0)])
+    ends = np.arange(1, len(rows) + 1)
+    begins = 3 * ends // 5
+    return (sums[ends] - sums[begins]) / (ends - begins)[:, None]
+
+
+def estimate_value(model: Model, thresholds: Sequence[float], episodes: int, seed: int = 0) -> Estimate:
+    """The value of thresholds on the model's own belief, with far less noise than the mean reward has."""
+    arena = Arena(model, threshold_policy(model, thresholds))
+    regret = estimate(arena.costs(arena.bounds[0, :, 0], regrets(model), seed, 0, episodes))
+    return Estimate(upper_bound(model) - regret.mean, regret.margin)
+
+
+def refine(model: Model, thresholds: Sequence[float], seed: int, effort: float) -> tuple[tuple[float, ...], Estimate]:
+    """Improve thresholds that are roughly right, and estimate their value on other episodes."""
+    settings = Spsa(iterations=int(np.clip(100 * effort, 20, 200)), a=1.5, sort=False)
+    better = learn(model, seed, settings, start=thresholds, effort=effort).thresholds
+    return better, estimate_value(model, better, affordable(model, effort * 2e7, least=50), seed)

@@ -1,0 +1,28 @@
+"""A policy: the model whose filter it runs, and a stopping rule."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from stoplab.defender.model import Model
+from stoplab.defender.rules import Rule, Thresholds
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    model: Model
+    rule: Rule
+    name: str = "policy"
+    provenance: Mapping[str, Any] = field(default_factory=dict)  # how the rule was found; the model has its own
+
+    def __post_init__(self) -> None:
+        self.rule.check(self.model)
+
+    @property
+    def thresholds(self) -> tuple[float, ...] | None:
+        """The belief thresholds from one stop left upward, if the rule has them."""
+        return self.rule.thresholds if isinstance(self.rule, Thresholds) else None
+
+
+def threshold_policy(model: Model, thresholds: Iterable[float], name: str = "thresholds", **provenance: Any) -> Policy:
+    return Policy(model, Thresholds(thresholds=tuple(map(float, thresholds))), name, provenance)

@@ -1,0 +1,146 @@
+"""The optimal policy, by dynamic programming on the belief.
+
+With `l` stops left, V_l(b) = max(stop(b, l) + γ E V_{l-1}(b'), continue(b, l) + γ E V_l(b')), and V_0 = 0. Each level
+is a single stopping problem, solved on a grid by policy iteration. Nothing is assumed about the stopping set's shape.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+from stoplab.defender.grid import belief_grid, evidence, is_tp2, spread
+from stoplab.defender.model import CONTINUE, STOP, Model
+from stoplab.defender.observations import Floats
+from stoplab.defender.policy import Policy, threshold_policy
+from stoplab.defender.rules import StoppingSets
+
+Intervals = tuple[tuple[float, float], ...]
+
+_thread_pools = cache(ThreadpoolController)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Each sequence by stops left begins with one stop left.
+
+    With hidden regimes the belief is not a sufficient statistic. Then `exact` is false, the thresholds are tuned and
+    `value` is estimated by simulation, and `values` and `tp2` describe the model with its regimes averaged out.
+    """
+
+    policy: Policy
+    value: float
+    exact: bool
+    beliefs: Floats  # the grid
+    values: Floats  # [stops left - 1, grid point]
+    stopping_sets: tuple[Intervals, ...]
+    tp2: bool
+    margin: float = 0.0  # half the width of an estimated value's 95% interval
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        """The belief from which on the policy always stops."""
+        return tuple(intervals[-1][0] for intervals in self.stopping_sets)
+
+    @property
+    def connected(self) -> bool:
+        return all(len(intervals) == 1 for intervals in self.stopping_sets)
+
+    @property
+    def nested(self) -> bool:
+        """Whether a belief that calls for a stop also does so with more stops left."""
+        return all(
+            any(start <= low + 1e-6 and high <= end + 1e-6 for start, end in more)
+            for fewer, more in pairwise(self.stopping_sets)
+            for low, high in fewer
+        )
+
+
+def solve(model: Model, *, points: int = 400, seed: int = 0, effort: float = 1.0) -> Solution:
+    """The best policy and its value. `seed` and `effort` apply only where thresholds are tuned by simulation."""
+    # On matrices this small, more threads gain nothing, and on a busy machine they wait for each other.
+    with _thread_pools().limit(limits=1):
+        grid = belief_grid(model.intrusion_probability, points)
+        values, sets = _induct(model, grid)
+    solution = Solution(
+        sets_policy(model, sets, "optimal", method="dynamic programming"),
+        value=float(values[-1, 0]),
+        exact=True,
+        beliefs=grid,
+        values=values,
+        stopping_sets=sets,
+        tp2=is_tp2(model.observations),
+    )
+    return solution if model.observations.memoryless else _tuned(solution, seed, effort)
+
+
+def _induct(model: Model, grid: Floats) -> tuple[Floats, tuple[Intervals, ...]]:
+    priors = grid + (1 - grid) * model.intrusion_probability
+    rewards = np.tensordot(model.reward_table, [1 - grid, grid], axes=(0, 0))  # [action, stops left - 1, point]
+
+    @cache
+    def moves_of(variant: int) -> Floats:
+        return model.discount * spread(grid, priors, evidence(model.observations, variant))
+
+    values, sets = np.empty((model.stops, len(grid))), []
+    after_stop = np.zeros(len(grid))
+    waits = np.zeros(len(grid), bool)
+    for level in range(model.stops):
+        moves = moves_of(min(model.stops - 1 - level, model.observations.variants - 1))
+        stop, keep_on = rewards[STOP, level] + after_stop, rewards[CONTINUE, level]
+        values[level], waits = _best_stopping(moves, stop, keep_on, waits)
+        sets.append(intervals_where(grid, stop - keep_on - moves @ values[level]))
+        # The row after the stop that leads to this level is drawn with this level's stops in force.
+        after_stop = moves @ values[level]
+    return values, tuple(sets)
+
+
+def _best_stopping(
+    moves: Floats, stop: Floats, keep_on: Floats, waits: NDArray[np.bool_]
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Policy iteration, from a guess at the points at which to wait. Returns the values and those points."""
+    gain = keep_on + moves @ stop - stop  # of waiting one step and then stopping
+    noise = 1e-12 * np.abs(gain).max()
+    first = True
+    while True:
+        surplus = np.zeros(len(stop))
+        surplus[waits] = np.linalg.solve(np.eye(waits.sum()) - moves[waits][:, waits], gain[waits])
+        # After the first improvement the set only grows. Keeping to that ends the loop whatever the rounding.
+        better = (gain + moves @ surplus > noise) | (waits & (not first))
+        if (better == waits).all():
+            return stop + surplus, waits
+        waits, first = better, first and bool((waits & ~better).any())
+
+
+def intervals_where(grid: Floats, advantage: Floats) -> Intervals:
+    """The intervals of beliefs in which `advantage`, taken as linear between the points, is not negative."""
+    inside = advantage >= 0
+    left = np.flatnonzero(inside[:-1] != inside[1:])
+    crossings = grid[left] + np.diff(grid)[left] * advantage[left] / (advantage[left] - advantage[left + 1])
+    ends = [0.0] * int(inside[0]) + crossings.tolist() + [1.0] * int(inside[-1])
+    return tuple(zip(ends[::2], ends[1::2], strict=True))
+
+
+def sets_policy(model: Model, sets: tuple[Intervals, ...], name: str, **provenance: object) -> Policy:
+    """The policy that stops in these sets, as thresholds if they are that simple."""
+    if all(len(intervals) == 1 and intervals[0][1] == 1 for intervals in sets):
+        return threshold_policy(model, [intervals[0][0] for intervals in sets], name, **provenance)
+    return Policy(model, StoppingSets(sets=sets), name, provenance)
+
+
+def _tuned(averaged: Solution, seed: int, effort: float) -> Solution:
+    from stoplab.defender.learner import refine  # an exact solution does without Numba and its start-up time
+
+    model = averaged.policy.model
+    thresholds, value = refine(model, averaged.thresholds, seed, effort)
+    return replace(
+        averaged,
+        policy=threshold_policy(model, thresholds, "tuned", method="simulation", seed=seed),
+        value=value.mean,
+        margin=value.margin,
+        exact=False,
+        stopping_sets=tuple(((threshold, 1.0),) for threshold in thresholds),
+    )
