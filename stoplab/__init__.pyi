@@ -22,6 +22,7 @@ from .defender.simulator import simulate as simulate
 from .defender.simulator import simulate_together as simulate_together
 from .defender.solver import solve as solve
 from .errors import StoplabError as StoplabError
+from .sensors.ingestion import ingest as ingest
 from .stream.trace import Trace as Trace
 from .stream.trace import read_trace as read_trace
 from .stream.trace import write_trace as write_trace

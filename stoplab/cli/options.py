@@ -11,3 +11,10 @@ Name = Annotated[str, typer.Option(help="Name of the running lab.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, or a bundled model's name.")]
 PolicyOut = Annotated[Path | None, typer.Option("--out", help="Write the policy to this file.")]
+Timezone = Annotated[
+    str | None,
+    typer.Option(metavar="ZONE", help="Zone of times that name none: Europe/Stockholm, +02:00, UTC or local."),
+]
+Columns = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="Columns of a CSV log with no header, as in timestamp,priority,msg.")
+]
