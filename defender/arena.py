@@ -34,7 +34,7 @@ from stoplab.errors import StoplabError
 
 COMPILED_RULES = (Thresholds, StoppingSets, MovingSum, Cusum, UpperBound)
 DRAWN = -1  # a start that is left to chance
-_SUREST = 1e100  # odds
+_HUGE = 1e100  # odds
 
 
 class Setting(NamedTuple):
@@ -62,6 +62,17 @@ class Counter(NamedTuple):
 def patience(model: Model) -> int:
     """The rows of intrusion after which an episode is cut off."""
     return max(2_000, round(20 / model.intrusion_probability))
+
+
+def affordable(model: Model, steps: float, least: int, filtered: bool = True) -> int:
+    """The episodes that take about as long as so many steps of a plain model with one channel."""
+    observations = model.observations
+    regimes = 0 if observations.memoryless else sum(observations.regimes.sizes) if filtered else 2
+    per_step = (1 + len(observations.channels)) / 2 * (1 + regimes / 3) + regimes**2 / 30
+    per_episode = per_step / model.intrusion_probability
+    if least * per_episode > 1e10:
+        raise StoplabError("Episodes of this model are too long to simulate many. Raise its intrusion_probability.")
+    return max(least, int(steps / per_episode))
 
 
 @inlined
@@ -138,8 +149,8 @@ def _play(
                 if plain is not None:  # noqa: SIM102 (Numba prunes only a test that stands alone)
                     if row:
                         statistic = (statistic + plain.intrusion_probability) * step
-                        if statistic > _SUREST:
-                            statistic = _SUREST
+                        if statistic > _HUGE:
+                            statistic = _HUGE
                 if opening is not None:  # noqa: SIM102
                     if row:
                         statistic = settle(tables.quiet, weights)
@@ -155,7 +166,7 @@ def _play(
                     belief = statistic / (1 + statistic) if setting.knows_world else float(state)
                     action = STOP if stop else CONTINUE
                     total += weight * ((1 - belief) * costs[0, action, level] + belief * costs[1, action, level])
-                    weight = weight * setting.discount if weight > 1 / _SUREST else 0.0
+                    weight = weight * setting.discount if weight > 1 / _HUGE else 0.0
                 row += 1
             if stop:
                 episodes.stop_rows[episode, taken] = row - 1
@@ -169,15 +180,6 @@ def blank_episodes(model: Model, count: int, starts: Integers | None = None) -> 
     return Episodes(starts, np.full((count, model.stops), NEVER), np.zeros(count, np.int64))
 
 
-def check_fit(world: Model, policy: Policy) -> None:
-    """Refuse a policy that cannot run on what `world` provides."""
-    if policy.model.stops != world.stops:
-        raise StoplabError(
-            f"The policy has {policy.model.stops} stops and the model {world.stops}. Solve the model for one that fits."
-        )
-    policy.model.columns_in(world.channels)
-
-
 def _on_channels(model: Model, names: tuple[str, ...]) -> Model:
     """The same filter on these channels. It learns nothing from one that it does not know."""
     known = {channel.name: channel for channel in model.observations.channels}
@@ -186,7 +188,7 @@ def _on_channels(model: Model, names: tuple[str, ...]) -> Model:
     return replace(model, observations=replace(model.observations, channels=channels))
 
 
-def level_bounds(levels: Floats) -> Floats:
+def _level_bounds(levels: Floats) -> Floats:
     """The bounds [state, stops left - 1, bound] of a rule that stops from one level of its statistic upward."""
     return np.array([levels, levels], float)[..., None]
 
@@ -194,9 +196,9 @@ def level_bounds(levels: Floats) -> Floats:
 def _bounds(policy: Policy) -> Floats:
     match policy.rule:
         case Thresholds(thresholds=thresholds):
-            return level_bounds(np.array([odds(threshold) for threshold in thresholds]))
+            return _level_bounds(np.array([odds(threshold) for threshold in thresholds]))
         case MovingSum(levels=levels) | Cusum(levels=levels):
-            return level_bounds(np.array(levels))
+            return _level_bounds(np.array(levels))
         case StoppingSets(sets=sets):
             bounds = np.full((2, len(sets), 1 + 2 * max(map(len, sets))), np.inf)
             for level, intervals in enumerate(sets):
@@ -211,12 +213,12 @@ class Arena:
     """A policy with one of the `COMPILED_RULES`, ready to be played against a model, from any number of threads."""
 
     def __init__(self, world: Model, policy: Policy) -> None:
-        check_fit(world, policy)
+        policy.columns_for(world)
         rule, assumed = policy.rule, _on_channels(policy.model, world.channels)
         filters = isinstance(rule, Thresholds | StoppingSets)
         if not filters:
             assumed = replace(assumed, observations=assumed.observations.marginal())
-        self.model, self.bounds = world, _bounds(policy)
+        self.model, self._bounds = world, _bounds(policy)
         self._world, self._tables = world_of(world.observations), filter_tables(assumed)
         self._setting = Setting(
             float(world.intrusion_probability),
@@ -241,15 +243,16 @@ class Arena:
     def play(self, seed: int, first: int, count: int, starts: Integers | None = None) -> Episodes:
         """The episodes numbered from `first`."""
         episodes = blank_episodes(self.model, count, starts)
-        self._run(self.bounds, None, seed, first, episodes)
+        self._run(self._bounds, None, seed, first, episodes)
         return episodes
 
-    def costs(self, levels: Floats, table: Floats, seed: int, first: int, count: int) -> Floats:
-        """Each episode's discounted sum of `table` [state, action, stops left - 1], with the rule at these levels.
+    def costs(self, levels: Floats | None, table: Floats, seed: int, first: int, count: int) -> Floats:
+        """Each episode's discounted sum of `table` [state, action, stops left - 1]. `levels` replace the rule's.
 
         Where the belief is the true probability, it stands in for the state: the mean is the same, with less noise.
         """
-        return self._run(level_bounds(levels), table, seed, first, blank_episodes(self.model, count))
+        bounds = self._bounds if levels is None else _level_bounds(levels)
+        return self._run(bounds, table, seed, first, blank_episodes(self.model, count))
 
     def _run(self, bounds: Floats, costs: Floats | None, seed: int, first: int, episodes: Episodes) -> Floats:
         weights = np.empty((2, len(self._tables.transition)))

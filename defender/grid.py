@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from stoplab.defender.observations import Floats, Observations
 
+SUREST = 25.0  # the highest log-odds at which a threshold is sought: a float cannot tell much higher beliefs apart
 _LATTICE = 0.01  # outcomes of several channels are merged if their log-likelihood ratios are this close
 _DECISIVE = 40.0  # a log-likelihood ratio past which the belief is 0 or 1 to a float's precision
 
@@ -25,12 +26,14 @@ def sigmoid(log_odds: ArrayLike) -> Floats:
     return np.exp(-np.logaddexp(0, np.negative(log_odds)))
 
 
-def belief_grid(intrusion_probability: float, points: int = 400) -> Floats:
-    """Beliefs from 0 to 1, even in log-odds where decisions fall and ever sparser toward both ends."""
-    low, tail = min(float(logit(intrusion_probability)), 0.0) - 0.5, points // 16
-    middle = np.linspace(low, 4.5, points - 2 * tail - 2)
+def belief_grid(intrusion_probability: float, points: int | None = None, top: float = 4.5) -> Floats:
+    """Beliefs from 0 to 1: even in log-odds from those of the prior up to `top`, and ever sparser toward both ends."""
+    low = min(float(logit(intrusion_probability)), 0.0) - 0.5
+    points = points or int(np.clip((top - low) * 40, 400, 800))
+    tail = points // 16
+    middle = np.linspace(low, top, points - 2 * tail - 2)
     spacing = middle[1] - middle[0]
-    below, above = low - np.geomspace(6, spacing, tail), 4.5 + np.geomspace(spacing, 22, tail)
+    below, above = low - np.geomspace(6, spacing, tail), top + np.geomspace(spacing, SUREST + 2 - top, tail)
     return sigmoid(np.concatenate([[-np.inf], below, middle, above, [np.inf]]))
 
 

@@ -12,17 +12,16 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from stoplab.defender.arena import Arena
-from stoplab.defender.grid import logit, sigmoid
+from stoplab.defender.arena import Arena, affordable
+from stoplab.defender.grid import SUREST, logit, sigmoid
 from stoplab.defender.metrics import Estimate, estimate
-from stoplab.defender.model import Model, informed_values, upper_bound
+from stoplab.defender.model import Model, regrets, upper_bound
 from stoplab.defender.observations import Floats
 from stoplab.defender.policy import Policy, threshold_policy
 from stoplab.defender.rules import Thresholds
 from stoplab.errors import StoplabError
 
 MAX_WORK = 10**12  # steps of a plain model
-_EXTREME = 25.0  # log-odds
 
 
 @dataclass(frozen=True)
@@ -60,26 +59,6 @@ class Learning:
         return tuple(self.history[-1].tolist())
 
 
-def regrets(model: Model) -> Floats:
-    """What each action gives up against the best, for one who sees the state, as [state, action, stops left - 1].
-
-    Any policy's value is the upper bound less its expected sum of these.
-    """
-    values = informed_values(model)
-    return values.max(axis=1, keepdims=True) - values
-
-
-def affordable(model: Model, steps: float, least: int) -> int:
-    """The episodes that take about as long as so many steps of a plain model with one channel."""
-    observations = model.observations
-    regimes = 0 if observations.memoryless else sum(observations.regimes.sizes)
-    per_step = (1 + len(observations.channels)) / 2 * (1 + regimes / 3) + regimes**2 / 30
-    per_episode = per_step / model.intrusion_probability
-    if least * per_episode > MAX_WORK / 1000:
-        raise StoplabError("Episodes of this model are too long to tune a policy on. Raise intrusion_probability.")
-    return max(least, int(steps / per_episode))
-
-
 def learn(
     model: Model,
     seed: int = 0,
@@ -111,12 +90,12 @@ def learn(
             first += count
         return total / batch
 
-    theta = random.uniform(-1, 1, model.stops) if start is None else np.clip(logit(start), -_EXTREME, _EXTREME)
+    theta = random.uniform(-1, 1, model.stops) if start is None else np.clip(logit(start), -SUREST, SUREST)
     history = np.empty((settings.iterations + 1, model.stops))
     history[0], size = theta, 0.0
     for n in range(1, settings.iterations + 1):
         shares = np.bincount((n * batch + np.arange(batch)) % len(arenas), minlength=len(arenas))
-        nudge = min(settings.c / n**0.101, _EXTREME) * (2.0 * random.integers(2, size=model.stops) - 1)
+        nudge = min(settings.c / n**0.101, SUREST) * (2.0 * random.integers(2, size=model.stops) - 1)
         first = 2 * n * batch
         other = first if settings.common_numbers else first + batch
         gain = cost(theta - nudge, other, shares) - cost(theta + nudge, first, shares)
@@ -124,7 +103,7 @@ def learn(
         if settings.normalize:
             size += (gradient @ gradient - size) * max(1 / n, 0.1)
             gradient /= np.sqrt(size) or 1
-        theta = np.clip(theta + settings.a / (n + settings.stability) ** 0.602 * gradient, -_EXTREME, _EXTREME)
+        theta = np.clip(theta + settings.a / (n + settings.stability) ** 0.602 * gradient, -SUREST, SUREST)
         if settings.sort and 2 * n <= settings.iterations:
             theta = np.sort(theta)[::-1].copy()
         history[n] = theta
@@ -144,15 +123,15 @@ def _recent_means(rows: Floats) -> Floats:
     return (sums[ends] - sums[begins]) / (ends - begins)[:, None]
 
 
-def estimate_value(model: Model, thresholds: Sequence[float], episodes: int, seed: int = 0) -> Estimate:
-    """The value of thresholds on the model's own belief, with far less noise than the mean reward has."""
-    arena = Arena(model, threshold_policy(model, thresholds))
-    regret = estimate(arena.costs(arena.bounds[0, :, 0], regrets(model), seed, 0, episodes))
+def estimate_value(policy: Policy, episodes: int, seed: int = 0) -> Estimate:
+    """A built-in policy's value on its own model, with far less noise than the mean reward has."""
+    model = policy.model
+    regret = estimate(Arena(model, policy).costs(None, regrets(model), seed, 0, episodes))
     return Estimate(upper_bound(model) - regret.mean, regret.margin)
 
 
 def refine(model: Model, thresholds: Sequence[float], seed: int, effort: float) -> tuple[tuple[float, ...], Estimate]:
     """Improve thresholds that are roughly right, and estimate their value on other episodes."""
     settings = Spsa(iterations=int(np.clip(100 * effort, 20, 200)), a=1.5, sort=False)
-    better = learn(model, seed, settings, start=thresholds, effort=effort).thresholds
-    return better, estimate_value(model, better, affordable(model, effort * 2e7, least=50), seed)
+    better = learn(model, seed, settings, start=thresholds, effort=effort)
+    return better.thresholds, estimate_value(better.policy, affordable(model, effort * 2e7, least=50), seed)

@@ -119,6 +119,15 @@ def informed_values(model: Model) -> Floats:
     return values
 
 
+def regrets(model: Model) -> Floats:
+    """What each action gives up against the best, for one who sees the state, as [state, action, stops left - 1].
+
+    Any policy's value is the upper bound less its expected sum of these.
+    """
+    values = informed_values(model)
+    return values.max(axis=1, keepdims=True) - values
+
+
 def upper_bound(model: Model) -> float:
     """The value of a defender who sees the state."""
     return float(informed_values(model)[0, :, -1].max())

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stoplab.defender.model import Model
+from stoplab.defender.observations import Integers
 from stoplab.defender.rules import Rule, Thresholds
+from stoplab.errors import StoplabError
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,13 @@ class Policy:
     def thresholds(self) -> tuple[float, ...] | None:
         """The belief thresholds from one stop left upward, if the rule has them."""
         return self.rule.thresholds if isinstance(self.rule, Thresholds) else None
+
+    def columns_for(self, world: Model) -> Integers:
+        """Where its channels are in the rows of a model that it is to play against. Refuses one that does not fit."""
+        if self.model.stops != world.stops:
+            problem = f"The policy has {self.model.stops} stops and the model has {world.stops}."
+            raise StoplabError(f"{problem} Solve the model for a policy that fits it.")
+        return self.model.columns_in(world.channels)
 
 
 def threshold_policy(model: Model, thresholds: Iterable[float], name: str = "thresholds", **provenance: Any) -> Policy:

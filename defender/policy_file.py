@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pydantic import create_model
+from pydantic import Field, create_model
 
 from stoplab.defender.baselines import BASELINES, baseline
 from stoplab.defender.model import Model
@@ -36,7 +36,7 @@ RULES = {
 
 class _PolicySection(Section):
     format: int = FORMAT
-    provenance: dict[str, Any] = {}
+    provenance: dict[str, Any] = Field(default_factory=dict)
     name: str = "policy"
     model: ModelSection
 

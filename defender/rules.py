@@ -115,7 +115,7 @@ class StoppingSets(BeliefRule):
 
 
 class MovingSum(Rule):
-    """Stop when the channels' counts over the last `window` rows reach the level. A window of 1 is a count threshold."""
+    """Stop when the channels' counts over the last `window` rows reach the level. Window 1 is a count threshold."""
 
     kind: Literal["moving-sum"] = "moving-sum"
     channels: Annotated[tuple[str, ...], Field(min_length=1)]

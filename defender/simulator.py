@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stoplab.defender.arena import COMPILED_RULES, Arena, blank_episodes, check_fit
+from stoplab.defender.arena import COMPILED_RULES, Arena, affordable, blank_episodes
 from stoplab.defender.metrics import NEVER, Episodes, Estimate, Metrics, Moments, measure
 from stoplab.defender.model import Model
 from stoplab.defender.observations import Floats, Integers
@@ -43,6 +43,13 @@ class Simulation:
     def reward(self) -> float:
         return self.metrics.reward.mean
 
+    def facts(self) -> dict[str, Any]:
+        """As plain values, for JSON."""
+        estimates = self.metrics._asdict() | {"lead": self.lead}
+        means = {name: each.mean for name, each in estimates.items()}
+        intervals = {name: each.interval for name, each in estimates.items()}
+        return means | {"intervals": intervals, "episodes": self.episodes, "steps": self.steps, "cut_off": self.cut_off}
+
 
 class Episode(NamedTuple):
     """One episode, row by row."""
@@ -58,8 +65,7 @@ class _Stepwise:
     """Plays any policy, in Python, on the same episodes as an `Arena`."""
 
     def __init__(self, world: Model, policy: Policy) -> None:
-        check_fit(world, policy)
-        self._world, self._columns = world, policy.model.columns_in(world.channels)
+        self._world, self._columns = world, policy.columns_for(world)
         self.source, self.defender = SimulatedSource(world), Defender(policy)
 
     def rows(self, seed: int, episode: int, start: int | None) -> Iterator[tuple[Integers, bool]]:
@@ -82,6 +88,19 @@ class _Stepwise:
 
 def _prepare(world: Model, policy: Policy) -> Arena | _Stepwise:
     return Arena(world, policy) if isinstance(policy.rule, COMPILED_RULES) else _Stepwise(world, policy)
+
+
+def warm_up(model: Model, policies: Sequence[Policy]) -> None:
+    """Load the compiled code that these policies need, so that a timing leaves it out. The first time compiles it."""
+    for policy in policies:
+        measure(model, _prepare(model, policy).play(0, 0, 0))
+
+
+def default_episodes(model: Model, policies: Sequence[Policy]) -> int:
+    """A round number of episodes that takes about a second for each policy."""
+    compiled = all(isinstance(policy.rule, COMPILED_RULES) for policy in policies)
+    episodes = affordable(model, 1e8, least=10) if compiled else max(10, int(3e5 * model.intrusion_probability))
+    return int(float(f"{episodes:.0e}"))
 
 
 def _checked(model: Model, episodes: int, seed: int, starts: ArrayLike | None) -> Integers | None:
@@ -135,7 +154,7 @@ def simulate_together(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> list[Simulation]:
-    """Simulate several policies on the same episodes, so that their differences are known far better than their means."""
+    """Simulate policies on the same episodes, so that their differences are known far better than their means."""
     rows = _checked(model, episodes, seed, starts)
     players = [_prepare(model, policy) for policy in policies]
     compiled = all(isinstance(player, Arena) for player in players)

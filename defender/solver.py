@@ -4,19 +4,20 @@ With `l` stops left, V_l(b) = max(stop(b, l) + γ E V_{l-1}(b'), continue(b, l) 
 is a single stopping problem, solved on a grid by policy iteration. Nothing is assumed about the stopping set's shape.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from stoplab.defender.grid import belief_grid, evidence, is_tp2, spread
-from stoplab.defender.model import CONTINUE, STOP, Model
+from stoplab.defender.grid import SUREST, belief_grid, evidence, is_tp2, logit, spread
+from stoplab.defender.model import CONTINUE, STOP, Model, regrets
 from stoplab.defender.observations import Floats
 from stoplab.defender.policy import Policy, threshold_policy
-from stoplab.defender.rules import StoppingSets
+from stoplab.defender.rules import BeliefRule, StoppingSets
 
 Intervals = tuple[tuple[float, float], ...]
 
@@ -59,43 +60,79 @@ class Solution:
         )
 
 
-def solve(model: Model, *, points: int = 400, seed: int = 0, effort: float = 1.0) -> Solution:
+def solve(model: Model, *, points: int | None = None, seed: int = 0, effort: float = 1.0) -> Solution:
     """The best policy and its value. `seed` and `effort` apply only where thresholds are tuned by simulation."""
-    # On matrices this small, more threads gain nothing, and on a busy machine they wait for each other.
-    with _thread_pools().limit(limits=1):
-        grid = belief_grid(model.intrusion_probability, points)
-        values, sets = _induct(model, grid)
+    grid = belief_grid(model.intrusion_probability, points, _highest_log_odds(model))
+    waits, sets = np.zeros(len(grid), bool), []
+
+    def optimize(level: int, moves: Floats, stop: Floats, keep_on: Floats) -> Floats:
+        nonlocal waits
+        values, waits = _best_stopping(moves, stop, keep_on, waits)
+        sets.append(intervals_where(grid, stop - keep_on - moves @ values))
+        return values
+
+    values = _induct(model, grid, optimize)
     solution = Solution(
-        sets_policy(model, sets, "optimal", method="dynamic programming"),
+        sets_policy(model, tuple(sets), "optimal", method="dynamic programming"),
         value=float(values[-1, 0]),
         exact=True,
         beliefs=grid,
         values=values,
-        stopping_sets=sets,
+        stopping_sets=tuple(sets),
         tp2=is_tp2(model.observations),
     )
     return solution if model.observations.memoryless else _tuned(solution, seed, effort)
 
 
-def _induct(model: Model, grid: Floats) -> tuple[Floats, tuple[Intervals, ...]]:
+def policy_value(policy: Policy) -> float | None:
+    """The value of a belief rule on its own memoryless model. None for other policies, and one that may never stop."""
+    model, rule = policy.model, policy.rule
+    if not (model.observations.memoryless and isinstance(rule, BeliefRule)):
+        return None
+    if not all(rule.stop_probability(1.0, left + 1) for left in range(model.stops)):
+        return None
+    top = min(max([_highest_log_odds(model), *(logit(policy.thresholds or ()) + 0.5)]), SUREST)
+    grid = belief_grid(model.intrusion_probability, top=top)
+    # A point stands for the beliefs around it, and stops as often as they do.
+    around = np.interp(np.arange(len(grid))[:, None] + [-0.375, -0.125, 0.125, 0.375], np.arange(len(grid)), grid)
+    around[0], around[-1] = 0, 1
+
+    def follow(level: int, moves: Floats, stop: Floats, keep_on: Floats) -> Floats:
+        chance = np.vectorize(rule.stop_probability)(around, level + 1).mean(axis=1)
+        waiting = np.eye(len(grid)) - (1 - chance)[:, None] * moves
+        return np.linalg.solve(waiting, chance * stop + (1 - chance) * keep_on)
+
+    return float(_induct(model, grid, follow)[-1, 0])
+
+
+def _highest_log_odds(model: Model) -> float:
+    """A little above the log-odds at which one more step of intrusion costs as much as the risk of a false stop."""
+    regret = regrets(model)
+    break_even = np.log(max((regret[0, STOP] / regret[1, CONTINUE]).max(), 1))
+    return float(np.clip(break_even + 0.5, 4.5, SUREST))
+
+
+def _induct(model: Model, grid: Floats, solve_level: Callable[[int, Floats, Floats, Floats], Floats]) -> Floats:
+    """The values [stops left - 1, point], from one stop left upward.
+
+    `solve_level` gets the level, the discounted transition matrix, the value of a stop and the reward for continuing.
+    """
     priors = grid + (1 - grid) * model.intrusion_probability
     rewards = np.tensordot(model.reward_table, [1 - grid, grid], axes=(0, 0))  # [action, stops left - 1, point]
 
-    @cache
+    @lru_cache(maxsize=1)
     def moves_of(variant: int) -> Floats:
         return model.discount * spread(grid, priors, evidence(model.observations, variant))
 
-    values, sets = np.empty((model.stops, len(grid))), []
-    after_stop = np.zeros(len(grid))
-    waits = np.zeros(len(grid), bool)
-    for level in range(model.stops):
-        moves = moves_of(min(model.stops - 1 - level, model.observations.variants - 1))
-        stop, keep_on = rewards[STOP, level] + after_stop, rewards[CONTINUE, level]
-        values[level], waits = _best_stopping(moves, stop, keep_on, waits)
-        sets.append(intervals_where(grid, stop - keep_on - moves @ values[level]))
-        # The row after the stop that leads to this level is drawn with this level's stops in force.
-        after_stop = moves @ values[level]
-    return values, tuple(sets)
+    values, after_stop = np.empty((model.stops, len(grid))), np.zeros(len(grid))
+    # On matrices this small, more threads gain nothing, and on a busy machine they wait for each other.
+    with _thread_pools().limit(limits=1):
+        for level in range(model.stops):
+            moves = moves_of(min(model.stops - 1 - level, model.observations.variants - 1))
+            values[level] = solve_level(level, moves, rewards[STOP, level] + after_stop, rewards[CONTINUE, level])
+            # The row after the stop that leads to this level is drawn with this level's stops in force.
+            after_stop = moves @ values[level]
+    return values
 
 
 def _best_stopping(

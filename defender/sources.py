@@ -79,12 +79,11 @@ class TraceSource:
     """The episodes of a trace, in a circle. A seed picks the one to begin with. Stops do not change a recording."""
 
     def __init__(self, trace: "Trace") -> None:
-        if not len(trace.episode):
+        if not len(trace):
             raise StoplabError("The trace has no rows.")
         self.channels = tuple(trace.channels)
         self._trace = trace
-        self._bounds = np.concatenate([[0], np.flatnonzero(trace.episode[1:] != trace.episode[:-1]) + 1])
-        self._bounds = np.append(self._bounds, len(trace.episode))
+        self._bounds = trace.bounds()
         self._episode = -1
 
     def begin(self, seed: int | None) -> None:
