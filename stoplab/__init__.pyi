@@ -1,4 +1,6 @@
 from .defender.belief import Filter as Filter
+from .defender.identification.fitting import identify as identify
+from .defender.identification.histograms import identify_histograms as identify_histograms
 from .defender.learner import learn as learn
 from .defender.mdp.analysis import cross_check as cross_check
 from .defender.mdp.analysis import solve_mdp as solve_mdp
@@ -17,6 +19,7 @@ from .defender.policy import Policy as Policy
 from .defender.policy import threshold_policy as threshold_policy
 from .defender.policy_file import load_policy as load_policy
 from .defender.policy_file import save_policy as save_policy
+from .defender.replay import replay as replay
 from .defender.runner import Defender as Defender
 from .defender.simulator import simulate as simulate
 from .defender.simulator import simulate_together as simulate_together

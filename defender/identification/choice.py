@@ -1,0 +1,125 @@
+"""Choosing a model's kind and size by how well it predicts runs that it was not fitted to."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from stoplab.defender.identification.chain import SAMPLE, Chain, expect
+from stoplab.defender.identification.kinds import KINDS, Design, are_scarce, fit_quiet, fit_rest
+from stoplab.defender.identification.runs import Runs
+
+FOLDS = 3
+LOADS = (1, 2, 3, 4, 6)
+LEVELS = (1, 2, 4, 6)
+SCRIPTS = (4, 8)
+NEGLIGIBLE = 0.002  # log-likelihood a step
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A design's log-likelihood on each held-out run."""
+
+    design: Design
+    quiet: np.ndarray
+    intrusions: np.ndarray
+    rows: int
+
+    @property
+    def score(self) -> float:
+        """The log-likelihood a step."""
+        return float(self.quiet.sum() + self.intrusions.sum()) / self.rows
+
+    def error(self, other: "Trial") -> float:
+        """The standard error of the difference between the two scores."""
+        gaps = (self.quiet - other.quiet, self.intrusions - other.intrusions)
+        return float(np.sqrt(sum(len(gap) * gap.var(ddof=1) for gap in gaps if len(gap) > 1))) / self.rows
+
+    def beats(self, other: "Trial") -> bool:
+        return self.score - other.score > max(NEGLIGIBLE, 2 * self.error(other))
+
+
+@dataclass(frozen=True)
+class Choice:
+    design: Design
+    reason: str
+    trials: tuple[Trial, ...] = ()  # the best of each kind tried
+
+
+def choose(quiet: Runs, intrusions: Runs, kind: str = "auto") -> Choice:
+    """The simplest design of that kind, or of any, which no other clearly beats."""
+    scarce = are_scarce(quiet, intrusions)
+    if kind != "auto":
+        kinds, reason = [kind], "it was asked for"
+    elif scarce:
+        kinds, reason = ["phases"], "the intrusions are too few to stand for all, and it allows for others"
+    elif min(len(quiet), len(intrusions)) < 2:
+        return Choice(Design("plain"), "there is too little to hold out")
+    else:
+        kinds = [each for each in KINDS if each != "stops" or quiet.steps.variants > 1]
+        reason = "no other kind clearly beats it on held-out episodes"
+    if len(quiet) < 2:
+        return Choice(Design(kinds[0]), reason)
+    contest = _Contest(quiet.thinned(SAMPLE), intrusions.thinned(SAMPLE // 2))
+    trials = tuple(map(contest.best_of, kinds))
+    return Choice(_simplest(trials).design, reason, trials)
+
+
+def _simplest(trials: Sequence[Trial]) -> Trial:
+    best = max(trials, key=lambda trial: trial.score)
+    return next(trial for trial in trials if not best.beats(trial))
+
+
+def _grown(trials: Iterable[Trial]) -> Trial:
+    """Try ever larger designs until two in a row have gained nothing."""
+    tried: list[Trial] = []
+    for trial in trials:
+        tried.append(trial)
+        if len(tried) > 2 and all(_simplest(tried) is not late for late in tried[-2:]):
+            break
+    return _simplest(tried)
+
+
+class _Contest:
+    def __init__(self, quiet: Runs, intrusions: Runs) -> None:
+        folds = min(FOLDS, len(quiet), len(intrusions) if len(intrusions) > 1 else FOLDS)
+        # With much data, one fold tells the designs apart.
+        used = range(folds if quiet.rows + intrusions.rows < SAMPLE else 1)
+        self._quiet = [quiet.split(fold, folds) for fold in used]
+        self._intrusions = [intrusions.split(fold, folds) for fold in used] if len(intrusions) > 1 else []
+        self._chains = cache(self._fit_chains)
+
+    def best_of(self, kind: str) -> Trial:
+        if kind not in ("joint", "phases", "regimes"):
+            return self._whole(Design(kind))
+        best = _grown(self._quiet_only(Design(kind, loads)) for loads in LOADS)
+        if not self._intrusions:
+            return replace(best, design=replace(best.design, levels=2))
+        best = _grown(self._whole(replace(best.design, levels=levels)) for levels in LEVELS)
+        if kind == "joint":
+            return best
+        trials = [best, *(self._whole(replace(best.design, script=script)) for script in SCRIPTS)]
+        return _simplest(trials)
+
+    def _fit_chains(self, design: Design) -> list[Chain]:
+        return [fit_quiet(design, fitted) for fitted, _ in self._quiet]
+
+    def _quiet_chains(self, design: Design) -> list[Chain]:
+        return self._chains(Design("regimes" if design.kind == "phases" else design.kind, design.loads))
+
+    def _quiet_only(self, design: Design) -> Trial:
+        pairs = zip(self._quiet_chains(design), self._quiet, strict=True)
+        scores = [expect(chain, held, counts=False).log_likelihood for chain, (_, held) in pairs]
+        return Trial(design, np.concatenate(scores), np.zeros(0), sum(held.rows for _, held in self._quiet))
+
+    def _whole(self, design: Design) -> Trial:
+        if not self._intrusions:
+            return self._quiet_only(design)
+        calm, active, rows = [], [], 0
+        for chain, quiet, intrusions in zip(self._quiet_chains(design), self._quiet, self._intrusions, strict=True):
+            fitted = fit_rest(design, chain, quiet[0], intrusions[0])
+            calm.append(expect(fitted.quiet, quiet[1], counts=False).log_likelihood)
+            active.append(expect(fitted.intrusion, intrusions[1], fitted.quiet, counts=False).log_likelihood)
+            rows += quiet[1].rows + intrusions[1].rows
+        return Trial(design, np.concatenate(calm), np.concatenate(active), rows)

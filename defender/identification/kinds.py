@@ -1,0 +1,121 @@
+"""The kinds of observation model, and how each is fitted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stoplab.defender.identification.bins import Bins
+from stoplab.defender.identification.chain import (
+    SAMPLE,
+    Chain,
+    fit_chain,
+    labelled_chain,
+    loudness_labels,
+    script_labels,
+)
+from stoplab.defender.identification.phases import fit_attack, overlay
+from stoplab.defender.identification.runs import Runs
+from stoplab.defender.identification.smoothing import INTRUSION_TAIL, QUIET_TAIL, count_mixture, smoothed_by_stops
+from stoplab.defender.identification.unseen import with_steady_attacks, with_surges
+from stoplab.defender.observations import Channel, Observations, Regimes
+
+# From the simplest up, which is the order of preference among those that fit equally well.
+KINDS = {
+    "plain": "the paper's: a smoothed histogram for each channel and state",
+    "mixture": "a mixture of Poisson and negative binomial counts for each channel and state",
+    "stops": "the plain model, with tables for each number of stops taken",
+    "joint": "channels that rise and fall together, each step drawn afresh",
+    "phases": "load regimes that last, and on top of them an attack that moves through phases",
+    "regimes": "regimes that last, with no tie between those of quiet and those of intrusion",
+}
+HISTOGRAM_KINDS = ("plain", "mixture")
+MANY_INTRUSIONS = 50
+ROUGH_LOADS = 2  # calm and busy: the traffic under what was never seen
+_LISTED = 2048  # up to this count, a model without regimes lists every count's probability
+
+
+@dataclass(frozen=True)
+class Design:
+    kind: str
+    loads: int = 1  # quiet regimes
+    levels: int = 1  # an intrusion's regimes, or phases, by loudness
+    script: int = 0  # how many of an intrusion's first steps get regimes of their own
+
+
+@dataclass(frozen=True)
+class Fit:
+    quiet: Chain
+    intrusion: Chain
+
+
+def are_scarce(quiet: Runs, intrusions: Runs) -> bool:
+    """Whether these are logs with a few incidents at most, so that the next one may be like none of them."""
+    return not intrusions.rows or (intrusions.onsets < MANY_INTRUSIONS and quiet.rows >= max(1000, 3 * intrusions.rows))
+
+
+def fit_quiet(design: Design, runs: Runs) -> Chain:
+    if design.kind in ("plain", "mixture", "stops"):
+        return _single(design.kind, runs, QUIET_TAIL)
+    start = labelled_chain(runs, loudness_labels(runs, design.loads), QUIET_TAIL)
+    return fit_chain(start, runs, QUIET_TAIL, memory=design.kind != "joint")
+
+
+def fit_rest(design: Design, chain: Chain, quiet: Runs, intrusions: Runs) -> Fit:
+    """The whole fit, given the `chain` of the quiet runs."""
+    if design.kind == "phases":
+        seen = overlay(chain, fit_phases(design, chain, intrusions), quiet.steps.bins) if intrusions.rows else None
+        if seen and not are_scarce(quiet, intrusions):
+            return Fit(chain, seen)
+        # By Laplace's rule, the next attack is as likely to be of a new kind as to be like any one of those seen.
+        rough = fit_quiet(Design("regimes", ROUGH_LOADS), quiet.thinned(SAMPLE))
+        intrusion = with_steady_attacks(seen, 1 / (intrusions.onsets + 1), rough, quiet.steps.bins)
+        return Fit(*with_surges(chain, intrusion, rough, quiet))
+    if design.kind in ("joint", "regimes"):
+        start = labelled_chain(intrusions, _labels(design, intrusions), INTRUSION_TAIL, entries=chain.size)
+        return Fit(chain, fit_chain(start, intrusions, INTRUSION_TAIL, chain, memory=design.kind != "joint"))
+    return Fit(chain, _single(design.kind, intrusions, INTRUSION_TAIL))
+
+
+def fit(design: Design, quiet: Runs, intrusions: Runs) -> Fit:
+    return fit_rest(design, fit_quiet(design, quiet), quiet, intrusions)
+
+
+def fit_phases(design: Design, quiet: Chain, intrusions: Runs) -> Chain:
+    return fit_attack(quiet, intrusions, _labels(design, intrusions))
+
+
+def _labels(design: Design, intrusions: Runs) -> np.ndarray:
+    return script_labels(intrusions, design.script, design.levels)
+
+
+def _single(kind: str, runs: Runs, tail: float) -> Chain:
+    variants = runs.steps.variants if kind == "stops" else 1
+    histograms = runs.histograms(np.minimum(runs.steps.stops_taken[runs.index], variants - 1), variants)
+    return from_histograms(kind, histograms.swapaxes(0, 1), runs.steps.bins, tail)
+
+
+def from_histograms(kind: str, histograms: np.ndarray, bins: Bins, tail: float) -> Chain:
+    """The chain of one regime, for histograms [stops taken, channel, bin]."""
+    estimate = count_mixture if kind == "mixture" else smoothed_by_stops
+    return Chain(np.ones((1, 1)), np.ones((1, 1)), estimate(histograms[:, :, None], bins, tail))
+
+
+def observations_of(fitted: Fit, names: tuple[str, ...], bins: Bins) -> Observations:
+    quiet, intrusion = fitted.quiet, fitted.intrusion
+    regimes = Regimes(*map(_rounded, (quiet.entry[0], quiet.moves, intrusion.entry, intrusion.moves)))
+    tables = np.concatenate([quiet.tables, intrusion.tables], axis=2)
+    if regimes.sizes == (1, 1) and bins.edges[-1] <= _LISTED:
+        widths = np.append(bins.widths[:-1], 1)
+        tables, bins = np.repeat(tables / widths, widths, axis=-1), replace(bins, edges=np.arange(widths.sum()))
+    channels = (Channel(name, _rounded(tables[:, at]), bins.edges) for at, name in enumerate(names))
+    return Observations(tuple(channels), regimes)
+
+
+def _rounded(probabilities: np.ndarray) -> np.ndarray:
+    """To seven digits, which halves the model's file, and with each row's largest taking up the difference."""
+    scale = 10.0 ** (6 - np.floor(np.log10(np.maximum(probabilities, 1e-16))))
+    rounded = np.where(probabilities > 0, np.maximum(np.round(probabilities * scale) / scale, 1e-16), 0)
+    largest = rounded.argmax(axis=-1, keepdims=True)
+    rest = 1 - rounded.sum(axis=-1, keepdims=True)
+    np.put_along_axis(rounded, largest, np.take_along_axis(rounded, largest, axis=-1) + rest, axis=-1)
+    return rounded

@@ -1,0 +1,58 @@
+"""An intrusion as an attack on top of the usual traffic.
+
+The clients go on as they would have, in the quiet chain's regimes. The attacker moves through phases of its own, and
+each phase adds its counts to theirs. A phase that adds nothing therefore looks exactly like quiet, and what is learned
+of a phase under one load holds under every other.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stoplab.defender.identification.bins import Bins
+from stoplab.defender.identification.chain import Chain, chain_from, converge, expect, labelled_chain
+from stoplab.defender.identification.runs import Runs
+from stoplab.defender.identification.smoothing import INTRUSION_TAIL, smoothed_by_stops
+from stoplab.defender.observations import normalized
+
+
+def overlay(quiet: Chain, attack: Chain, bins: Bins) -> Chain:
+    """The intrusion's chain. Regime `phase * quiet.size + k` is that phase during quiet regime `k`."""
+    tables = (attack.tables[:, :, None] @ bins.adding(quiet.tables)).swapaxes(2, 3)
+    tables = tables.reshape(*tables.shape[:2], -1, len(bins))
+    return Chain(np.kron(attack.entry, quiet.moves), np.kron(attack.moves, quiet.moves), tables)
+
+
+def fit_attack(quiet: Chain, runs: Runs, labels: np.ndarray) -> Chain:
+    """The attack's own chain, starting from `labels` as the phases of the rows."""
+    bins = runs.steps.bins
+    adding = bins.adding(quiet.tables)  # [stops taken, channel, quiet regime, attack's bin, bin seen]
+    adding = adding.swapaxes(2, 3).reshape(*adding.shape[:2], len(bins), -1)
+
+    def improve(attack: Chain, runs: Runs) -> tuple[Chain, float]:
+        seen, phases = expect(overlay(quiet, attack, bins), runs, quiet), attack.size
+        histograms = seen.histograms.reshape(*attack.tables.shape[:3], -1)
+        tables = attack.tables
+        for _ in range(12):  # Richardson-Lucy: take the clients' share out of what was seen
+            added = tables * ((histograms / (tables @ adding + 1e-300)) @ adding.swapaxes(2, 3))
+            tables = normalized(added + 1e-12)
+        entries = seen.entries.reshape(quiet.size, phases, quiet.size).sum(axis=(0, 2))[None]
+        moves = seen.moves.reshape(phases, quiet.size, phases, quiet.size).sum(axis=(1, 3))
+        return chain_from(entries, moves, smoothed_by_stops(added, bins, INTRUSION_TAIL)), seen.log_likelihood.sum()
+
+    start = labelled_chain(runs, labels, INTRUSION_TAIL)
+    silence = np.eye(len(bins))[0]
+    return converge(improve, replace(start, tables=(start.tables + silence + bins.power_law(2)) / 3), runs)
+
+
+def either(chains: Sequence[Chain], weights: Sequence[float], switch: float = 0.0) -> Chain:
+    """One of `chains`, drawn by weight at the start, and drawn anew with probability `switch` a step."""
+    before = max(len(chain.entry) for chain in chains)
+    entries = [np.broadcast_to(chain.entry, (before, chain.size)) for chain in chains]
+    entry = normalized(np.hstack([weight * each for each, weight in zip(entries, weights, strict=True)]))
+    moves = np.zeros((entry.shape[1],) * 2)
+    for chain, end in zip(chains, np.cumsum([chain.size for chain in chains]), strict=True):
+        moves[end - chain.size : end, end - chain.size : end] = chain.moves
+    tables = np.concatenate([chain.tables for chain in chains], axis=2)
+    return Chain(entry, (1 - switch) * moves + switch * entry.mean(axis=0), tables)

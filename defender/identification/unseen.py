@@ -1,0 +1,71 @@
+"""What a few days of logs cannot have shown: the next attack, and the next busy day.
+
+Both add counts to the usual traffic on some channels. An attack is taken to add them at a steady rate, as a tool does,
+or far beyond anything seen. A surge of harmless traffic adds them in bursts, as people do, and within the range seen.
+Without the surges, only an intrusion could explain a day that is busier than the recorded ones.
+"""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from stoplab.defender.identification.bins import Bins
+from stoplab.defender.identification.chain import Chain
+from stoplab.defender.identification.phases import either, overlay
+from stoplab.defender.identification.runs import Runs
+from stoplab.defender.observations import normalized
+
+STEADY_RATES = (2.0, 5.0, 11.0, 24.0)  # counts a step
+STEADY_SHAPE = 20.0  # of their negative binomials: just wide enough to cover the rates between
+FLOOD = 40  # counts a step from which on any rate is as likely as any other
+SURGE_RATES = (3.0, 15.0)
+SURGE_SHAPE = 1.5
+SURGE_STEPS = 200
+MOST_PHASES = 64
+
+
+def with_steady_attacks(seen: Chain | None, share: float, traffic: Chain, bins: Bins) -> Chain:
+    """The intrusions `seen`, or with probability `share` a steady attack on top of `traffic`."""
+    flood = normalized(bins.power_law(1) * (bins.edges >= min(FLOOD, bins.edges[-1])))
+    rates = np.vstack([bins.negative_binomial(STEADY_RATES, STEADY_SHAPE), flood])
+    steady = _on_top(traffic, np.broadcast_to(rates, (traffic.tables.shape[1], *rates.shape)), bins)
+    return either([seen, steady], [1 - share, share]) if seen else steady
+
+
+def with_surges(quiet: Chain, intrusion: Chain, traffic: Chain, runs: Runs) -> tuple[Chain, Chain]:
+    """Both chains, once quiet spells may have surges on top of `traffic`: about one in a recording like `runs`."""
+    bins = runs.steps.bins
+    reach = bins.centres[(normalized(runs.histograms()[:, 0] + 1e-9).cumsum(axis=1) < 0.999).sum(axis=1)]
+    rates = bins.negative_binomial(np.minimum(SURGE_RATES, reach[:, None] / 2 + 0.1), SURGE_SHAPE)
+    surge = _on_top(traffic, rates, bins, switch=0.02)
+    begins, ends = 1 / (runs.rows + 2), 1 / min(SURGE_STEPS, 2 + runs.rows / 50)
+    moves = np.block(
+        [
+            [(1 - begins) * quiet.moves, begins * np.tile(surge.entry, (quiet.size, 1))],
+            [ends * np.tile(quiet.entry, (surge.size, 1)), (1 - ends) * surge.moves],
+        ]
+    )
+    onset = np.broadcast_to(intrusion.entry, (quiet.size, intrusion.size))
+    onset = np.vstack([onset, np.tile(quiet.entry @ onset, (surge.size, 1))])
+    return replace(either([quiet, surge], [ends, begins]), moves=moves), replace(intrusion, entry=onset)
+
+
+def _on_top(traffic: Chain, rates: np.ndarray, bins: Bins, switch: float = 0.0) -> Chain:
+    """`traffic` plus one of the `rates` [channel, rate, bin] on one set of channels, drawn anew with `switch`."""
+    variants, channels = traffic.tables.shape[:2]
+    if channels <= 3:
+        sets = np.array(list(product([False, True], repeat=channels))[1:])
+    else:
+        sets = np.vstack([np.eye(channels, dtype=bool), np.ones(channels, bool)])
+    if len(sets) * rates.shape[1] > MOST_PHASES:
+        rates = rates.mean(axis=1, keepdims=True)
+    tables = np.where(sets.T[:, :, None, None], rates[:, None], np.eye(len(bins))[0]).reshape(channels, -1, len(bins))
+    size = tables.shape[1]
+    phases = Chain(
+        np.full((1, size), 1 / size),
+        (1 - switch) * np.eye(size) + switch / size,
+        np.repeat(tables[None], variants, axis=0),
+    )
+    chain = overlay(traffic, phases, bins)
+    return replace(chain, entry=traffic.entry @ chain.entry)
