@@ -1,0 +1,140 @@
+"""Kafka and Spark on this machine's Docker engine: one pair for each owner, shared by all that owner's labs."""
+
+import hashlib
+import os
+import shutil
+import socket
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+
+from docker.errors import NotFound
+from docker.models.containers import Container
+
+from stoplab import engine
+from stoplab.errors import StoplabError
+from stoplab.stream import images, probe, topics
+
+CLUSTER_LABEL = "stoplab.cluster"
+SERVICE_LABEL = "com.docker.compose.service"
+START_SECONDS = 120
+PORT_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Cluster:
+    network: str  # the Docker network on which `inside` answers
+    bootstrap: str  # the broker's address for this machine
+    inside: str = "kafka:9092"
+
+
+def start(say: engine.Say = engine.quiet) -> Cluster:
+    """Start what is not running, and return once a probe has come back through Spark."""
+    with engine.lock("cluster"), engine.explained("start Kafka and Spark"):
+        found = containers()
+        if found.keys() == {"kafka", "spark"}:
+            for container in found.values():
+                container.start()
+            return _ready()
+        try:
+            _create(images.build(say), say)
+            return _ready()
+        except BaseException:
+            _remove()
+            raise
+
+
+def stop() -> bool:
+    """Remove the owner's cluster, however far it had started. Returns whether there was one."""
+    with engine.lock("cluster"), engine.explained("remove Kafka and Spark"):
+        return _remove()
+
+
+def running() -> Cluster | None:
+    broker = containers().get("kafka")
+    if not broker or broker.status != "running":
+        return None
+    [[published]] = broker.attrs["HostConfig"]["PortBindings"].values()
+    [network] = broker.attrs["NetworkSettings"]["Networks"]
+    return Cluster(network, f"127.0.0.1:{published['HostPort']}")
+
+
+def check(bootstrap: str, seconds: float = 10) -> tuple[str, ...]:
+    """Prove that a user's own cluster counts events. Returns the addresses that its brokers advertise."""
+    brokers = topics.prepare(bootstrap).brokers
+    if not probe.answered(bootstrap, seconds):
+        raise StoplabError(
+            f"Kafka answers at {bootstrap}, but no Spark job counted a probe within {seconds:g} s. Start the job with "
+            "`stoplab cluster submit`. If it runs, check that this machine's clock agrees with the broker's."
+        )
+    return brokers
+
+
+def containers() -> dict[str, Container]:
+    """The owner's ``kafka`` and ``spark``, as far as they exist."""
+    with engine.explained("list containers"):
+        found = engine.client().containers.list(all=True, filters=_ours(), ignore_removed=True)
+    return {container.labels[SERVICE_LABEL]: container for container in found}
+
+
+def _ours() -> dict[str, str | list[str] | bool]:
+    return {"label": [CLUSTER_LABEL, f"{engine.OWNER_LABEL}={engine.owner()}"]}
+
+
+def _create(image: str, say: engine.Say) -> None:
+    say("Starting Kafka and Spark")
+    project = f"stoplab-{hashlib.sha256(engine.owner().encode()).hexdigest()[:8]}"
+    command = [*_compose(), "--project-name", project, "--file", str(images.FOLDER / "docker-compose.yml"), "up", "-d"]
+    variables = {
+        "STOPLAB_OWNER": engine.owner(),
+        "STOPLAB_STREAM_IMAGE": image,
+        "STOPLAB_STREAM_CPUS": str(min(2, engine.client().info()["NCPU"])),
+    }
+    # The broker must advertise its port, so we choose it, and somebody may take it before Docker does.
+    for _ in range(PORT_TRIES):
+        _remove()
+        variables["STOPLAB_KAFKA_PORT"] = str(_free_port())
+        done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+        if done.returncode == 0:
+            return
+    raise StoplabError(f"Compose could not start Kafka and Spark:\n{done.stderr.strip()}")
+
+
+def _compose() -> list[str]:
+    if shutil.which("docker") and subprocess.run(["docker", "compose", "version"], capture_output=True).returncode == 0:
+        return ["docker", "compose"]
+    if shutil.which("docker-compose"):
+        return ["docker-compose"]
+    raise StoplabError("Kafka and Spark need Docker Compose. Install docker-compose, or use --pipeline embedded.")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def _ready() -> Cluster:
+    with suppress(StoplabError):  # the logs below say more
+        if cluster := running():
+            topics.prepare(cluster.bootstrap, seconds=START_SECONDS)
+            if probe.answered(cluster.bootstrap, START_SECONDS):
+                return cluster
+    logs = "".join(f"\n{name}:\n{each.logs(tail=10).decode(errors='replace')}" for name, each in containers().items())
+    raise StoplabError(
+        "No probe came back through Kafka and Spark. They need 1.5 GB of Docker's memory. "
+        f"Run `stoplab cluster stop` and try again, or use --pipeline embedded. Their logs end:{logs}"
+    )
+
+
+def _remove() -> bool:
+    found = containers()
+    for container in found.values():
+        with suppress(NotFound):
+            container.remove(force=True, v=True)
+    networks = engine.client().networks.list(filters=_ours(), greedy=True)
+    for network in networks:
+        for guest in network.attrs["Containers"]:
+            with suppress(NotFound):
+                network.disconnect(guest, force=True)
+        network.remove()
+    return bool(found or networks)
