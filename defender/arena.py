@@ -69,7 +69,7 @@ def affordable(model: Model, steps: float, least: int, filtered: bool = True) ->
     observations = model.observations
     regimes = 0 if observations.memoryless else sum(observations.regimes.sizes) if filtered else 2
     per_step = (1 + len(observations.channels)) / 2 * (1 + regimes / 3) + regimes**2 / 30
-    per_episode = per_step / model.intrusion_probability
+    per_episode = per_step * (1 / model.intrusion_probability + 10 * (1 + model.stops))
     if least * per_episode > 1e10:
         raise StoplabError("Episodes of this model are too long to simulate many. Raise its intrusion_probability.")
     return max(least, int(steps / per_episode))

@@ -18,7 +18,7 @@ class Grade(NamedTuple):
 
 def grade(policy: Policy, solution: Solution, seed: int = 0, effort: float = 1.0) -> Grade:
     """By dynamic programming if the solution is exact. Otherwise both are simulated on the same episodes."""
-    if solution.exact and (value := policy_value(policy)) is not None:
+    if solution.exact and (value := policy_value(policy, len(solution.beliefs))) is not None:
         value = min(value, solution.value)  # it can pass the optimum only by the grid's error
         return Grade(value, solution.value - value)
     episodes = affordable(policy.model, effort * 2e7, least=50)

@@ -26,10 +26,9 @@ def sigmoid(log_odds: ArrayLike) -> Floats:
     return np.exp(-np.logaddexp(0, np.negative(log_odds)))
 
 
-def belief_grid(intrusion_probability: float, points: int | None = None, top: float = 4.5) -> Floats:
+def belief_grid(intrusion_probability: float, points: int = 400, top: float = 4.5) -> Floats:
     """Beliefs from 0 to 1: even in log-odds from those of the prior up to `top`, and ever sparser toward both ends."""
     low = min(float(logit(intrusion_probability)), 0.0) - 0.5
-    points = points or int(np.clip((top - low) * 40, 400, 800))
     tail = points // 16
     middle = np.linspace(low, top, points - 2 * tail - 2)
     spacing = middle[1] - middle[0]

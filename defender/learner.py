@@ -1,7 +1,7 @@
 """T-SPSA: thresholds learned from simulated episodes by simultaneous perturbation.
 
 The threshold with `l` stops left is σ(θ_l). Iteration n draws Δ from {-1, 1}^L, simulates the smooth policy at
-θ ± c_n Δ, and moves θ by a_n (J+ - J-) / (2 c_n Δ), with a_n = a / (n + A)^0.602 and c_n = c / n^0.101.
+θ ± c_n Δ, and moves θ by a_n (J+ - J-) / (2 c_n Δ), with a_n = a / (n + A)^0.602 and c_n = c / n^γ.
 
 An episode's reward varies far more with the intrusion's start than with the thresholds. The defaults remove that noise:
 both sides play the same episodes, and each step is scored by its regret, what it gives up against seeing the state.
@@ -29,9 +29,10 @@ class Spsa:
     iterations: int = 300
     batch: int | None = None  # episodes for each estimate; by default as many as `effort` pays for
     a: float = 3.0
-    c: float = 0.5
+    c: float = 4.0
+    narrowing: float = 0.6  # γ: wide perturbations cross plateaus at first, and narrow ones leave little bias
     stability: float = 20.0  # A
-    sharpness: float = 20.0
+    sharpness: float = 100.0  # of the smooth policy; the softer it is, the earlier it stops beside the final, hard one
     common_numbers: bool = True  # both sides play the same episodes
     regret: bool = True  # score steps by their regret, and not by their reward
     normalize: bool = True  # divide the gradient by its recent size, so that the rewards' scale does not matter
@@ -39,13 +40,33 @@ class Spsa:
     average: bool = True  # return the mean of the later iterates
 
     def __post_init__(self) -> None:
-        sizes = [self.iterations, self.a, self.c, self.sharpness, 1 if self.batch is None else self.batch]
+        sizes = [
+            self.iterations,
+            self.a,
+            self.c,
+            self.narrowing,
+            self.sharpness,
+            1 if self.batch is None else self.batch,
+        ]
         if not all(0 < size <= 1e7 for size in sizes) or not 0 <= self.stability <= 1e7:
             raise StoplabError("The iterations, batch, gains and sharpness of T-SPSA must be above 0 and at most 1e7.")
 
 
 DEFAULT = Spsa()
-PAPER = Spsa(10_000, 1, 1, 1, 100, common_numbers=False, regret=False, normalize=False, sort=False, average=False)
+PAPER = Spsa(
+    iterations=10_000,
+    batch=1,
+    a=1,
+    c=1,
+    narrowing=0.101,
+    stability=100,
+    sharpness=20,
+    common_numbers=False,
+    regret=False,
+    normalize=False,
+    sort=False,
+    average=False,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +116,7 @@ def learn(
     history[0], size = theta, 0.0
     for n in range(1, settings.iterations + 1):
         shares = np.bincount((n * batch + np.arange(batch)) % len(arenas), minlength=len(arenas))
-        nudge = min(settings.c / n**0.101, SUREST) * (2.0 * random.integers(2, size=model.stops) - 1)
+        nudge = min(settings.c / n**settings.narrowing, SUREST) * (2.0 * random.integers(2, size=model.stops) - 1)
         first = 2 * n * batch
         other = first if settings.common_numbers else first + batch
         gain = cost(theta - nudge, other, shares) - cost(theta + nudge, first, shares)
@@ -132,6 +153,6 @@ def estimate_value(policy: Policy, episodes: int, seed: int = 0) -> Estimate:
 
 def refine(model: Model, thresholds: Sequence[float], seed: int, effort: float) -> tuple[tuple[float, ...], Estimate]:
     """Improve thresholds that are roughly right, and estimate their value on other episodes."""
-    settings = Spsa(iterations=int(np.clip(100 * effort, 20, 200)), a=1.5, sort=False)
+    settings = Spsa(iterations=int(np.clip(100 * effort, 20, 200)), a=1.5, c=0.8, narrowing=0.25, sort=False)
     better = learn(model, seed, settings, start=thresholds, effort=effort)
     return better.thresholds, estimate_value(better.policy, affordable(model, effort * 2e7, least=50), seed)

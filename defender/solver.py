@@ -14,12 +14,15 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from stoplab.defender.grid import SUREST, belief_grid, evidence, is_tp2, logit, spread
-from stoplab.defender.model import CONTINUE, STOP, Model, regrets
+from stoplab.defender.model import CONTINUE, STOP, Model, regrets, upper_bound
 from stoplab.defender.observations import Floats
 from stoplab.defender.policy import Policy, threshold_policy
 from stoplab.defender.rules import BeliefRule, StoppingSets
 
 Intervals = tuple[tuple[float, float], ...]
+
+_GRIDS = (200, 400, 800, 1600)
+_TOLERANCE = 2e-5  # of the value, as a share of the upper bound
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -39,7 +42,7 @@ class Solution:
     values: Floats  # [stops left - 1, grid point]
     stopping_sets: tuple[Intervals, ...]
     tp2: bool
-    margin: float = 0.0  # half the width of an estimated value's 95% interval
+    margin: float = 0.0  # the grid's estimated error in `value`, or half the width of a simulated one's 95% interval
 
     @property
     def thresholds(self) -> tuple[float, ...]:
@@ -61,7 +64,23 @@ class Solution:
 
 
 def solve(model: Model, *, points: int | None = None, seed: int = 0, effort: float = 1.0) -> Solution:
-    """The best policy and its value. `seed` and `effort` apply only where thresholds are tuned by simulation."""
+    """The best policy and its value. `seed` and `effort` apply only where thresholds are tuned by simulation.
+
+    Unless `points` fixes it, the grid is refined until the value settles. Weak evidence needs the finer grids.
+    """
+    if not model.observations.memoryless:
+        return _tuned(_solve_on_grid(model, points or _GRIDS[0]), seed, effort)
+    coarsest, *finer = (points // 2, points) if points else _GRIDS
+    solution = _solve_on_grid(model, coarsest)
+    for size in finer:
+        coarse, solution = solution, _solve_on_grid(model, size)
+        error = abs(solution.value - coarse.value) / 3  # half the spacing leaves a quarter of the error
+        if error <= _TOLERANCE * max(abs(upper_bound(model)), abs(solution.value)):
+            break
+    return replace(solution, margin=error)
+
+
+def _solve_on_grid(model: Model, points: int) -> Solution:
     grid = belief_grid(model.intrusion_probability, points, _highest_log_odds(model))
     waits, sets = np.zeros(len(grid), bool), []
 
@@ -72,7 +91,7 @@ def solve(model: Model, *, points: int | None = None, seed: int = 0, effort: flo
         return values
 
     values = _induct(model, grid, optimize)
-    solution = Solution(
+    return Solution(
         sets_policy(model, tuple(sets), "optimal", method="dynamic programming"),
         value=float(values[-1, 0]),
         exact=True,
@@ -81,10 +100,9 @@ def solve(model: Model, *, points: int | None = None, seed: int = 0, effort: flo
         stopping_sets=tuple(sets),
         tp2=is_tp2(model.observations),
     )
-    return solution if model.observations.memoryless else _tuned(solution, seed, effort)
 
 
-def policy_value(policy: Policy) -> float | None:
+def policy_value(policy: Policy, points: int = 400) -> float | None:
     """The value of a belief rule on its own memoryless model. None for other policies, and one that may never stop."""
     model, rule = policy.model, policy.rule
     if not (model.observations.memoryless and isinstance(rule, BeliefRule)):
@@ -92,7 +110,7 @@ def policy_value(policy: Policy) -> float | None:
     if not all(rule.stop_probability(1.0, left + 1) for left in range(model.stops)):
         return None
     top = min(max([_highest_log_odds(model), *(logit(policy.thresholds or ()) + 0.5)]), SUREST)
-    grid = belief_grid(model.intrusion_probability, top=top)
+    grid = belief_grid(model.intrusion_probability, points, top)
     # A point stands for the beliefs around it, and stops as often as they do.
     around = np.interp(np.arange(len(grid))[:, None] + [-0.375, -0.125, 0.125, 0.375], np.arange(len(grid)), grid)
     around[0], around[-1] = 0, 1
