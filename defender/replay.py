@@ -5,9 +5,9 @@ the stops start afresh. A step in which nothing was observed is passed over.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,10 +39,22 @@ class Replayed:
     stops: tuple[Stop, ...]
     intrusion_steps: int
     delay: int | None
+    # By row of the episode, with NaN in those that were passed over:
+    beliefs: np.ndarray = field(compare=False, repr=False)
+    stop_probabilities: np.ndarray = field(compare=False, repr=False)
+    restarts: np.ndarray = field(compare=False, repr=False)  # the rows whose counts are the first of a fresh belief
 
     @property
     def false_stops(self) -> int:
         return sum(stop.intrusion is False for stop in self.stops)
+
+
+class _Course(NamedTuple):
+    """What `_stops` notes on its way through the observed rows."""
+
+    beliefs: np.ndarray
+    chances: np.ndarray  # of a stop
+    restarts: list[int]
 
 
 def replay(trace: Trace, policy: Policy, seed: int = 0) -> list[Replayed]:
@@ -55,7 +67,8 @@ def replay(trace: Trace, policy: Policy, seed: int = 0) -> list[Replayed]:
         if not is_from_lab(trace):  # only a lab's episode is known to open with a quiet row
             defender.restart()
         rows = start + np.flatnonzero(observed[start:end])
-        found = _stops(defender, counts[rows], in_force[rows], labels[rows], opening=is_from_lab(trace))
+        course = _Course(*np.full((2, len(rows)), np.nan), [] if is_from_lab(trace) else [0])
+        found = _stops(defender, counts[rows], in_force[rows], labels[rows], course, opening=is_from_lab(trace))
         stops = tuple(
             Stop(
                 int(rows[at]), int(rows[since]), belief, left, None if labels[rows[at]] < 0 else bool(labels[rows[at]])
@@ -64,29 +77,33 @@ def replay(trace: Trace, policy: Policy, seed: int = 0) -> list[Replayed]:
         )
         attacked = start + np.flatnonzero(labels[start:end] == 1)
         delay = next((int(trace.step[stop.row] - trace.step[attacked[0]]) for stop in stops if stop.intrusion), None)
-        episodes.append(Replayed(names[start], stops, len(attacked), delay))
+        beliefs, chances = np.full((2, end - start), np.nan)
+        beliefs[rows - start], chances[rows - start] = course.beliefs, course.chances
+        restarts = rows[[at for at in course.restarts if at < len(rows)]] - start
+        episodes.append(Replayed(names[start], stops, len(attacked), delay, beliefs, chances, restarts))
     return episodes
 
 
 def _stops(
-    defender: Defender, counts: np.ndarray, in_force: np.ndarray, labels: np.ndarray, opening: bool
+    defender: Defender, counts: np.ndarray, in_force: np.ndarray, labels: np.ndarray, course: _Course, opening: bool
 ) -> Iterator[tuple[int, int, float, int]]:
     """Each stop's row, the row in which its evidence began, its belief, and the stops left before it."""
     rule = defender.policy.rule
     thresholds = rule.thresholds if isinstance(rule, Thresholds) and rule.sharpness is None else None
-    beliefs, row, fresh = np.zeros(len(counts)), 0, 0
+    beliefs, row, fresh = course.beliefs, 0, 0
     while row < len(counts):
         left = defender.stops_left
         if thresholds and (row or not opening):  # the filter runs up to the next stop in one call
             run = defender.filter.run(counts[row:], in_force[row:], until=thresholds[left - 1])
             beliefs[row : row + len(run)] = run
+            course.chances[row : row + len(run)] = run >= thresholds[left - 1]
             row += len(run)
             stop = bool(run[-1] >= thresholds[left - 1])
             defender.stops_left -= stop
         else:
             state = None if labels[row] == MISSING else bool(labels[row])
             stop = defender.observe(counts[row], stops_in_force=int(in_force[row]), intrusion=state)
-            beliefs[row] = defender.belief
+            beliefs[row], course.chances[row] = defender.belief, defender.stop_probability
             row += 1
         if not stop:
             continue
@@ -99,4 +116,4 @@ def _stops(
             later = np.flatnonzero(labels[row:] != 1)
             row += int(later[0]) if len(later) else len(counts)
         defender.restart()
-        fresh = row
+        course.restarts.append(fresh := row)
