@@ -1,0 +1,30 @@
+"""One real Kafka and Spark for the whole test run. pyproject.toml loads this as a plugin."""
+
+import os
+
+import pytest
+
+
+def pytest_configure():
+    # The tests kill and remove their cluster, so it must never be the one that the developer is using.
+    os.environ.setdefault("STOPLAB_OWNER", f"tests-{os.getpid()}")
+
+
+@pytest.fixture(scope="session")
+def session_cluster():
+    from stoplab.stream import cluster
+
+    yield cluster
+    cluster.stop()
+
+
+@pytest.fixture
+def kafka(session_cluster):
+    """A cluster that has just answered a probe, whatever earlier tests did to it."""
+    return session_cluster.start()
+
+
+@pytest.fixture
+def crash(kafka, session_cluster):
+    """Kills every process of ``kafka`` or ``spark``. `docker kill` would count as a stop, which Docker does not undo."""
+    return lambda service: session_cluster.containers()[service].exec_run(["bash", "-c", "kill -9 -1"])
