@@ -24,7 +24,17 @@ from .defender.runner import Defender as Defender
 from .defender.simulator import simulate as simulate
 from .defender.simulator import simulate_together as simulate_together
 from .defender.solver import solve as solve
+from .emulation.attackers import load_attacker as load_attacker
+from .emulation.launch import launch as launch
+from .emulation.running import RunningLab as RunningLab
+from .emulation.running import attach as attach
+from .emulation.teardown import down as down
+from .emulation.topology import Lab as Lab
+from .emulation.topology import load_lab as load_lab
 from .errors import StoplabError as StoplabError
+from .experiments.attack import attack as attack
+from .experiments.collect import collect as collect
+from .experiments.live import LiveSource as LiveSource
 from .sensors.ingestion import ingest as ingest
 from .stream.trace import Trace as Trace
 from .stream.trace import read_trace as read_trace

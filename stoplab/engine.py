@@ -24,6 +24,7 @@ from stoplab.errors import StoplabError
 OWNER_LABEL = "stoplab.owner"  # on everything that we start: whose it is
 LAB_LABEL = "stoplab.lab"  # on a lab's containers: the lab's name
 LAUNCH_LABEL = "stoplab.launch"  # which launch of that name
+ON_CLUSTER_LABEL = "stoplab.on-cluster"  # there if the lab needs this engine's Kafka and Spark
 NODE_LABEL = "stoplab.node"  # the container's name within its lab
 
 BASE_IMAGE = "stoplab-base:trixie"

@@ -1,9 +1,12 @@
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 from hypothesis import settings
+
+import stoplab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -32,3 +35,24 @@ class Cli:
 @pytest.fixture(scope="session")
 def cli():
     return Cli()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_labs():
+    """The tests' labs and cluster have an owner of their own, so that they never touch the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STOPLAB_OWNER", f"test{os.getpid()}")
+        yield
+
+
+@pytest.fixture(scope="session")
+def small_lab():
+    with stoplab.launch("small", name="small") as running:
+        yield running
+
+
+@pytest.fixture
+def lab(small_lab):
+    """The bundled small lab, running and freshly reset."""
+    small_lab.reset()
+    return small_lab

@@ -18,3 +18,14 @@ Timezone = Annotated[
 Columns = Annotated[
     str | None, typer.Option(metavar="NAMES", help="Columns of a CSV log with no header, as in timestamp,priority,msg.")
 ]
+ATTACKER_HELP = "novice, experienced, expert, or the path of an attacker."
+AttackerName = Annotated[str, typer.Option("--attacker", help=ATTACKER_HELP)]
+HostName = Annotated[str, typer.Argument(help="A host of the lab, or attacker, clients, gateway or ids.")]
+Pipeline = Annotated[str, typer.Option(metavar="embedded|kafka", help="What turns events into counts.")]
+Ids = Annotated[
+    str, typer.Option(metavar="suricata|snort|auto", help="The IDS. auto is Snort if its image can be had.")
+]
+Step = Annotated[str, typer.Option(help="The length of a step.")]
+BaselineModel = Annotated[str | None, typer.Option("--model", help="The model for a baseline or a py: policy.")]
+StopActions = Annotated[str | None, typer.Option(metavar="A,B,...", help="What the stops do, first to last.")]
+Force = Annotated[bool, typer.Option("--force", help="Run a policy made with another step length or IDS.")]
