@@ -27,9 +27,11 @@ from stoplab.sensors.windows import Window, moment, unix_micros, window
 from stoplab.stream.trace import MISSING, Trace, check_trace_path, write_trace
 from stoplab.stream.trace_events import events_path
 
+DEFAULT_STEP = 30.0
 MAX_STEPS = 10_000_000
 MAX_CELLS = 50_000_000
 NOISIEST = 10
+_MANY_RECORDS = 200_000
 _LONGEST_HOLE = 30 * DAY  # a longer time that no log covers gets no rows, and a new episode follows it
 
 
@@ -44,7 +46,7 @@ class Ingested:
 
 def ingest(
     logs: str | Path | Sequence[str | Path],
-    step: float = 30.0,
+    step: float = DEFAULT_STEP,
     *,
     out: str | Path | None = None,
     intrusions: Sequence[str] = (),
@@ -55,7 +57,7 @@ def ingest(
     year: int | None = None,
     timezone: str | None = None,
     date_order: str | None = None,
-    columns: Sequence[str] = (),
+    columns: str | None = None,
     ignore: Sequence[str] = (),
     by_category: bool = False,
     rare: int | None = None,
@@ -65,13 +67,11 @@ def ingest(
 
     The arguments are the options of ``stoplab ingest``, with lengths of time in seconds.
     """
-    if not 0.001 <= step <= 7 * 86_400:
-        raise StoplabError("A step must be between 1ms and 7d long. Mend --step.")
+    length = step_micros(step)
     if date_order not in (None, *ORDERS):
         raise StoplabError(f"'{date_order}' is not a date order. {choices(str(date_order), ORDERS)}")
     time_zone(timezone or "UTC")
     paths = _paths(logs, out)
-    length = round(step * SECOND)
     attacks, outages = [window(text) for text in intrusions], [window(text) for text in gaps]
     limits = [moment(text) if text else None for text in (since, until)]
 
@@ -81,16 +81,12 @@ def ingest(
         dates = settle(survey.days, moments, _last_written(paths), year, timezone, date_order)
         start, end = (unix_micros(limit, dates.zone) if limit else None for limit in limits)
 
-        def stepped() -> Iterator[tuple[Stream, Records, Steps]]:
-            for stream, records in survey.records():
-                yield (
-                    stream,
-                    records,
-                    dates.calendars[stream].times(records.days, records.day, records.micros) // length,
-                )
+        def steps_of(stream: Stream, records: Records) -> Steps:
+            return dates.calendars[stream].times(records.days, records.day, records.micros) // length
 
         channels = Channels.fitted(survey.totals, tuple(map(str, ignore)), by_category, rare)
-        spans = _coverage(stepped(), survey.feeds, length, round(max_silence * SECOND))
+        stepped = survey.each(lambda stream, records: (stream, records, steps_of(stream, records)))
+        spans = _coverage(stepped, survey.feeds, length, round(max_silence * SECOND))
         rows = _rows(spans, length, start, end, min(MAX_STEPS, MAX_CELLS // len(channels.names)))
         seen = {feed: inside(rows, each) for feed, each in spans.items()}
         for outage in outages:
@@ -98,29 +94,36 @@ def ingest(
                 each[_rows_of(outage, rows, length, dates.zone)] = False
         provenance = {
             "step_seconds": length / SECOND,
-            "logs": {
-                "files": [Path(each.path).name for each in survey.files],
-                "timezone": timezone,
-                **asdict(channels),
-            },
+            "files": [Path(each.path).name for each in survey.files],
+            "logs": {"timezone": timezone, **asdict(channels)},
         }
         trace = _empty_trace(
             rows, length, channels, seen, [_rows_of(each, rows, length, dates.zone) for each in attacks], provenance
         )
 
         events = writing.enter_context(writing.enter_context(replacing(events_path(out))).open("wb")) if out else None
-        totals = dict.fromkeys(STANDARD, 0)
-        for _, records, steps in stepped():
-            counted = counting.add(trace, rows, channels, records, steps)
-            for name, count in counted.standard_totals():
-                totals[name] += count
+
+        def count(stream: Stream, records: Records) -> counting.Counted:
+            return counting.count(trace, rows, channels, records, steps_of(stream, records), bool(events))
+
+        sums = np.zeros(len(STANDARD), np.int64)
+        for counted in survey.each(count, in_workers=sum(file.records for file in survey.files) > _MANY_RECORDS):
+            trace.counts.reshape(-1)[counted.cells] += counted.counts
+            sums += counted.totals
             if events:
-                events.write(counting.event_lines(trace, counted))
+                events.write(counted.events)
         if out:
             write_trace(trace, out)
 
+    totals = dict(zip(STANDARD, sums.tolist(), strict=True))
     notes = survey.notes + dates.notes + _notes(seen, survey.totals, channels, totals)
     return Ingested(trace, totals, _noisiest(survey.totals, channels), survey.files, notes)
+
+
+def step_micros(seconds: float) -> int:
+    if not 0.001 <= seconds <= 7 * 86_400:
+        raise StoplabError("A step must be between 1ms and 7d long. Mend --step.")
+    return round(seconds * SECOND)
 
 
 def _paths(logs: str | Path | Sequence[str | Path], out: str | Path | None) -> list[str]:
@@ -134,9 +137,9 @@ def _paths(logs: str | Path | Sequence[str | Path], out: str | Path | None) -> l
     return list(paths.values())
 
 
-def _surveyed(survey: Survey, paths: list[str], columns: Sequence[str], progress: Callable[[int, int], None]) -> Survey:
+def _surveyed(survey: Survey, paths: list[str], columns: str | None, progress: Callable[[int, int], None]) -> Survey:
     layout = named_layout(columns) if columns else None
-    done, total = 0, sum(Path(path).stat().st_size for path in paths if os.path.isfile(path))  # noqa: PTH113
+    done, total = 0, sum(Path(path).stat().st_size for path in paths if Path(path).is_file())
 
     def advance(size: int) -> None:
         nonlocal done

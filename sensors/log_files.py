@@ -12,10 +12,10 @@ from isal import igzip, isal_zlib
 
 from stoplab.errors import StoplabError
 from stoplab.sensors.formats.table import Layout, header_layout
-from stoplab.sensors.scanning import CONTEXT_BYTES, Block, as_text
+from stoplab.sensors.scanning import CONTEXT_BYTES, Setting, as_text
 
 STDIN = "-"
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2 * 2**20
 MAX_LINE_BYTES = 16 * 2**20
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _NOT_READ = {
@@ -61,11 +61,11 @@ def context(content: bytes) -> bytes:
     return content if len(content) <= CONTEXT_BYTES else content[-CONTEXT_BYTES:].partition(b"\n")[2]
 
 
-def blocks(path: str, layout: Layout | None = None) -> Iterator[Block]:
+def blocks(path: str, layout: Layout | None = None) -> Iterator[tuple[bytes, Setting]]:
     with opened(path) as file:
         rest = before = b""
         position = 0
-        while content := rest + (fresh := file.read(BLOCK_BYTES)):
+        while content := b"".join([rest, fresh := file.read(BLOCK_BYTES), file.readline(BLOCK_BYTES)]):
             if len(content) > MAX_LINE_BYTES and not whole_lines(content[: MAX_LINE_BYTES + 1]):
                 raise StoplabError(
                     f"{shown(path)} has a line over the limit of {MAX_LINE_BYTES >> 20} MiB, at byte {position:,}. "
@@ -76,5 +76,5 @@ def blocks(path: str, layout: Layout | None = None) -> Iterator[Block]:
             if content:
                 if not position:
                     layout = layout or header_layout(as_text(content[:65_536]))
-                yield Block(content, before, layout)
+                yield content, Setting(before, layout)
                 before, position = context(content), position + end

@@ -20,8 +20,8 @@ HOST = r"[ \t]++(?:[^\s\[]++(?<!:)[ \t]++){0,3}?"
 AFTER_NAME = r"(?:(?:\[\d+\])?: (?:\[ID \d+ [\w.]+\] )?| (?:\d+|-) - (?:-|(?:\[[^\]\n]*\])++) )"
 SSHD = rf"(?:/\S*/)?sshd(?:-session|-auth)?{AFTER_NAME}"
 REPEATED = r"message repeated (\d{1,9}) times: \[ ?"
-ATTEMPT = r"(Failed|Accepted) \S+ for (?:invalid user |illegal user )?"
-ORIGIN = r" from (?:::ffff:)?(\S+) port [\w*<>-]+"
+ATTEMPT = r"(Failed|Accepted) \S++ for (?:invalid user |illegal user |)"
+ORIGIN = r" from (?:::ffff:|)(\S++) port [\w*<>-]++"
 # vsftpd ends these lines with the client's own words, a command or a file's name, which may imitate a login.
 FTP_DIALOGUE = r'(?:FTP command|FTP response|(?:OK|FAIL) (?!LOGIN)[A-Z]+|DEBUG): Client "[\da-f.:]+", "'
 

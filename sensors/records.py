@@ -1,10 +1,12 @@
 """A block of a log as columns. Every format is read into this one shape."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import compress, count
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,7 +22,7 @@ Coded = tuple[list[Value], NDArray[np.int32]]  # the different values, and which
 _PLACES = np.array([36e9, 36e8, 0, 6e8, 6e7, 0, 1e7, 1e6, 0, 1e5, 1e4, 1e3, 100, 10, 1], np.int64)
 
 
-class Kind(NamedTuple):
+class Kind(msgspec.Struct, frozen=True, gc=False):
     """What a record reports. One with no feed counts nothing, and only shows that the log was being written."""
 
     feed: str = ""
@@ -70,8 +72,8 @@ class Records:
 
     def only(self, keep: NDArray[np.bool_]) -> "Records":
         def pruned(values: list[Any], codes: NDArray[np.int32]) -> Coded[Any]:
-            used, codes = np.unique(codes[keep], return_inverse=True)
-            return [values[index] for index in used.tolist()], codes.astype(np.int32)
+            used = np.bincount(codes[keep], minlength=len(values)) > 0
+            return list(compress(values, used)), (np.cumsum(used, dtype=np.int32) - 1)[codes[keep]]
 
         (days, day), (kinds, kind) = pruned(self.days, self.day), pruned(self.kinds, self.kind)
         micros, source, count = self.micros[keep], self.source[keep], self.count[keep]
@@ -79,10 +81,9 @@ class Records:
 
 
 def coded(column: Sequence[Value]) -> Coded[Value]:
-    index = dict(zip(dict.fromkeys(column), count()))
-    if len(index) == 1:
-        return list(index), np.zeros(len(column), np.int32)
-    return list(index), np.fromiter(map(index.__getitem__, column), np.int32, len(column))
+    index: dict[Value, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(index.__getitem__, column), np.int32, len(column))
+    return list(index), codes
 
 
 def clock_micros(clocks: Sequence[str]) -> NDArray[np.int64]:
@@ -98,11 +99,12 @@ def from_columns(
     days: Coded[Day],
     micros: NDArray[np.int64],
     kinds: Coded[Kind],
-    sources: Sequence[str],
+    sources: Sequence[str | None],
     counts: Sequence[int] | NDArray[Any] | None = None,
 ) -> Records:
     count = np.ones(len(micros), np.int32) if counts is None else np.asarray(counts, np.int32)
-    return Records(format, frozenset(feeds), *days, micros, *kinds, *coded(sources), count)
+    names, source = coded(sources)
+    return Records(format, frozenset(feeds), *days, micros, *kinds, [name or "" for name in names], source, count)
 
 
 def from_rows(format: str, rows: Sequence[Record], feeds: Iterable[str] = ()) -> list[Records]:

@@ -19,10 +19,9 @@ _JOURNAL_REMARK = re.compile(r"-- (?:Boot \w+|Reboot|No entries|(?:Logs begin|Jo
 
 
 @dataclass(frozen=True)
-class Block:
-    """Whole lines of a log."""
+class Setting:
+    """What a block's own lines do not tell."""
 
-    content: bytes
     before: bytes = b""  # the end of the block before, for records that span lines
     layout: table.Layout | None = None
 
@@ -45,16 +44,16 @@ def as_text(content: bytes) -> str:
     return text if text.endswith("\n") or not text else text + "\n"
 
 
-def scan(block: Block) -> Scan:
-    content = block.content
+def scan(content: bytes, setting: Setting) -> Scan:
+    """Read whole lines of a log."""
     if content.startswith(b"{") and (eve := json_lines.scan_eve(content)) and _dated(eve).all():
         return Scan([eve], len(eve), 0, [])
-    text, before = as_text(content), as_text(block.before)
+    text, before = as_text(content), as_text(setting.before)
     text = full.unfinished(before) + syslog.spell_out_repeats(text, before)
-    found, left = _through_formats(text.removesuffix(full.unfinished(text)), block.layout)
+    found, left = _through_formats(text.removesuffix(full.unfinished(text)), setting.layout)
 
     pieces = [piece for line in left for part in line.split("\r") for piece in unglue(part.strip())]
-    mended, left = _through_formats("".join(f"{piece}\n" for piece in pieces), block.layout)
+    mended, left = _through_formats("".join(f"{piece}\n" for piece in pieces), setting.layout)
     left = [line for line in left if not _JOURNAL_REMARK.fullmatch(line)]
 
     records, unread = [], len(left)
@@ -68,7 +67,8 @@ def scan(block: Block) -> Scan:
     examples = [
         (content.count(b"\n", 0, max(content.find(line.encode()), 0)) + 1, line[:120]) for line in left[:EXAMPLES]
     ]
-    return Scan(records, content.count(b"\n") + (not content.endswith(b"\n")), unread, examples)
+    lines = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))) + (not content.endswith(b"\n"))
+    return Scan(records, lines, unread, examples)
 
 
 def _dated(records: Records) -> np.ndarray:

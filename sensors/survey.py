@@ -3,21 +3,17 @@
 Dates cannot be settled until every line has been seen, and standard input cannot be read twice.
 """
 
-import multiprocessing
 import os
 import pickle
-import signal
-import sys
-import threading
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, combinations, islice
+from itertools import combinations, starmap
 from typing import IO
 
 import numpy as np
 from isal.isal_zlib import crc32
+from msgspec.structs import replace
 
 from stoplab.errors import StoplabError
 from stoplab.sensors.calendars import Stream
@@ -25,14 +21,13 @@ from stoplab.sensors.dates import SECOND, Day
 from stoplab.sensors.formats.table import Layout, is_snort_row
 from stoplab.sensors.log_files import blocks, shown
 from stoplab.sensors.records import ALERTS, Kind, Records
-from stoplab.sensors.scanning import EXAMPLES, Block, Scan, scan
+from stoplab.sensors.scanning import EXAMPLES, Scan, Setting, scan
+from stoplab.sensors.workers import Result, shared_out
 
 MAX_KINDS = 200_000  # past it, a new message is tallied under its rule alone
-_BLOCKS_BEFORE_WORKERS = 4
-_MAX_WORKERS = 8
 _PATIENCE = 8  # blocks with no record, after which a file is of no known kind
 _FINGERPRINTS = 2000
-NO_PRIORITY = {
+_NO_PRIORITY = {
     "csv": "Snort 2's alert_csv cannot give one, so use alert_fast. In Snort 3, add priority to alert_csv's fields and "
     "name the columns with --columns",
     "json": "Add it in snort.lua: alert_json = { fields = 'seconds timestamp rule msg class priority proto src_addr' }",
@@ -48,10 +43,18 @@ class FileReport:
     unread: int = 0
     examples: list[tuple[int, str]] = field(default_factory=list)  # unread lines and their numbers
 
+    def add(self, found: Scan) -> None:
+        self.examples = [*self.examples, *((self.lines + line, text) for line, text in found.examples)][:EXAMPLES]
+        self.formats = list(dict.fromkeys([*self.formats, *(records.format for records in found.records)]))
+        self.lines += found.lines
+        self.records += sum(map(len, found.records))
+        self.unread += found.unread
+
 
 class Survey:
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
+        self._spooled: list[tuple[Stream, int, int]] = []  # each with its offset and size
         self.files: list[FileReport] = []
         self.days: dict[Stream, set[Day]] = defaultdict(set)
         self.feeds: dict[Stream, set[str]] = defaultdict(set)
@@ -61,25 +64,31 @@ class Survey:
         self._first_alerts: dict[Stream, set[tuple[int, str]]] = defaultdict(set)
 
     def read(self, path: str, layout: Layout | None, advance: Callable[[int], None]) -> None:
-        report, start = FileReport(shown(path)), self._spool.tell()
+        report, start = FileReport(shown(path)), len(self._spooled)
         totals: Counter[Kind] = Counter()
         size = checksum = 0
-        for number, (block, found) in enumerate(_scanned(blocks(path, layout))):
-            size, checksum = size + len(block.content), crc32(block.content, checksum)
-            report.examples += [(report.lines + line, text) for line, text in found.examples][
-                : EXAMPLES - len(report.examples)
-            ]
-            report.lines += found.lines
-            report.unread += found.unread
+
+        def checked() -> Iterator[tuple[bytes, Setting]]:
+            nonlocal size, checksum
+            for content, setting in blocks(path, layout):
+                size, checksum = size + len(content), crc32(content, checksum)
+                advance(len(content))
+                yield content, setting
+
+        for number, found in enumerate(shared_out(scan, checked())):
+            report.add(found)
             for records in found.records:
-                self._add(report, records, totals)
+                self._add(Stream(report.path, records.format), records, totals)
             if number >= _PATIENCE and report.unread and not report.records:
                 break
-            advance(len(block.content))
-        self._check(report, totals)
+        refuse_unusable(report, totals)
+        if not report.records:
+            self.notes.append(f"{report.path} is empty.")
+        elif not any(self.feeds[Stream(report.path, format)] for format in report.formats):
+            raise StoplabError(f"{report.path} has no line of sshd, vsftpd, Snort or Suricata. Leave it out.")
         if report.records and (twin := self._contents.setdefault((size, checksum), report.path)) != report.path:
             self.notes.append(f"{report.path} is a copy of {twin}, and was counted once.")
-            self._spool.truncate(self._spool.seek(start))
+            del self._spooled[start:]
             for format in report.formats:
                 for by_stream in (self.days, self.feeds, self._first_alerts):
                     by_stream.pop(Stream(report.path, format), None)
@@ -87,12 +96,15 @@ class Survey:
         self.files.append(report)
         self.totals += totals
 
-    def records(self) -> Iterator[tuple[Stream, Records]]:
-        """Everything that was read. The spool is a nameless file that only this object writes."""
-        end = self._spool.seek(0, os.SEEK_END)
-        self._spool.seek(0)
-        while self._spool.tell() < end:
-            yield pickle.load(self._spool)
+    def each(self, work: Callable[[Stream, Records], Result], in_workers: bool = False) -> Iterator[Result]:
+        """Do `work` on everything that was read. The spool is a nameless file that only this object writes."""
+
+        def unspooled(content: bytes, stream: Stream) -> Result:
+            return work(stream, pickle.loads(content))
+
+        self._spool.flush()
+        jobs = ((os.pread(self._spool.fileno(), size, offset), stream) for stream, offset, size in self._spooled)
+        return shared_out(unspooled, jobs) if in_workers else starmap(unspooled, jobs)
 
     def refuse_repeats(self) -> None:
         """Suricata writes each alert to both fast.log and eve.json, and `*` names them both."""
@@ -103,18 +115,14 @@ class Survey:
                     "Leave one of them out."
                 )
 
-    def _add(self, report: FileReport, records: Records, totals: Counter[Kind]) -> None:
-        stream = Stream(report.path, records.format)
-        pickle.dump((stream, records), self._spool, pickle.HIGHEST_PROTOCOL)
+    def _add(self, stream: Stream, records: Records, totals: Counter[Kind]) -> None:
+        self._spooled.append((stream, self._spool.tell(), self._spool.write(pickle.dumps(records, -1))))
         self.days[stream].update(records.days)
         self.feeds[stream] |= records.feeds
-        report.records += len(records)
-        if records.format not in report.formats:
-            report.formats.append(records.format)
         counts = np.bincount(records.kind, records.count, len(records.kinds)).astype(np.int64).tolist()
         for kind, count in zip(records.kinds, counts, strict=True):
             if kind.feed and count:
-                totals[kind if len(totals) < MAX_KINDS or kind in totals else kind._replace(signature=kind.rule)] += (
+                totals[kind if len(totals) < MAX_KINDS or kind in totals else replace(kind, signature=kind.rule)] += (
                     count
                 )
         if ALERTS in records.feeds and len(seen := self._first_alerts[stream]) < _FINGERPRINTS:
@@ -124,45 +132,19 @@ class Survey:
                 (at % (900 * SECOND), rule) for at, kind in pairs if at % 1000 and (rule := records.kinds[kind].rule)
             }
 
-    def _check(self, report: FileReport, totals: Counter[Kind]) -> None:
-        name = report.path
-        if not report.records and report.unread:
-            number, text = report.examples[0]
-            if is_snort_row(text):
-                raise StoplabError(
-                    f"{name} is CSV with no header, in no layout that is known. Name them with --columns."
-                )
-            raise StoplabError(
-                f"{name} is of no known kind: line {number} is {text!r}. Stoplab reads Snort's and Suricata's alerts "
-                "(fast, full, CSV, one JSON object a line) and the logs of sshd and vsftpd, each line with its date."
-            )
-        if not report.records:
-            self.notes.append(f"{name} is empty.")
-        elif not any(self.feeds[Stream(name, format)] for format in report.formats):
-            raise StoplabError(f"{name} is a system log with no line of sshd, vsftpd, Snort or Suricata. Leave it out.")
-        alerts = [kind for kind in totals if kind.feed == ALERTS]
-        if alerts and all(kind.priority is None for kind in alerts):
-            mend = NO_PRIORITY.get(report.formats[0], "Give the rules a classtype or a priority")
-            raise StoplabError(f"{name} has no priorities, so severe alerts cannot be told from warnings. {mend}.")
 
-
-def _scanned(source: Iterator[Block]) -> Iterator[tuple[Block, Scan]]:
-    """Each block with its scan, in order. A long file is shared among forked workers, where forking is safe."""
-    yield from ((block, scan(block)) for block in islice(source, _BLOCKS_BEFORE_WORKERS))
-    workers = min(len(os.sched_getaffinity(0)), _MAX_WORKERS) if sys.platform == "linux" else 1
-    if workers == 1 or threading.active_count() > 1 or multiprocessing.current_process().daemon:
-        yield from ((block, scan(block)) for block in source)
-        return
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _leave_signals_to_parent) as pool:
-        waiting: deque[tuple[Block, Future[Scan]]] = deque()
-        for block in chain(source, [None]):
-            if block:
-                waiting.append((block, pool.submit(scan, block)))
-            while len(waiting) > (2 * workers if block else 0):
-                done, future = waiting.popleft()
-                yield done, future.result()
-
-
-def _leave_signals_to_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+def refuse_unusable(report: FileReport, kinds: Iterable[Kind]) -> None:
+    """Refuse a log that would otherwise read as calm, or as nothing but warnings."""
+    name = report.path
+    if not report.records and report.unread:
+        number, text = report.examples[0]
+        if is_snort_row(text):
+            raise StoplabError(f"{name} is CSV with no header, in no known layout. Name its columns with --columns.")
+        raise StoplabError(
+            f"{name} is of no known kind: line {number} is {text!r}. Stoplab reads Snort's and Suricata's alerts "
+            "(fast, full, CSV, one JSON object a line) and the logs of sshd and vsftpd, each line with its date."
+        )
+    alerts = [kind for kind in kinds if kind.feed == ALERTS]
+    if alerts and all(kind.priority is None for kind in alerts):
+        mend = _NO_PRIORITY.get(report.formats[0], "Give the rules a classtype or a priority")
+        raise StoplabError(f"{name} has no priorities, so severe alerts cannot be told from warnings. {mend}.")

@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from operator import attrgetter
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -106,6 +106,7 @@ def _decoded(decoder: msgspec.json.Decoder[Any], line: str) -> Any:
         return None
 
 
+@lru_cache(maxsize=16_384)
 def _eve_kind(event_type: str, alert: _EveAlert | None) -> Kind:
     if event_type != "alert":  # a "drop" event repeats its alert
         return HEARTBEAT if event_type == "stats" else OTHER
@@ -117,15 +118,22 @@ def _eve_kind(event_type: str, alert: _EveAlert | None) -> Kind:
 
 def _eve_records(events: list[_Eve]) -> Records:
     first = events[0].timestamp  # its zone serves for all
-    seconds = np.fromiter(map(datetime.timestamp, map(attrgetter("timestamp"), events)), float, len(events))
+    seconds = np.array([event.timestamp.timestamp() for event in events])
     micros = np.rint((seconds - datetime(1970, 1, 1, tzinfo=first.tzinfo).timestamp()) * SECOND).astype(np.int64)
     numbers, day = np.unique(micros // (86_400 * SECOND), return_inverse=True)
     days = [Day(str(number), f"{first:%z}") for number in numbers.astype("datetime64[D]")]
-    pairs, kind = coded(list(map(attrgetter("event_type", "alert"), events)))
-    kinds = [_eve_kind(*pair) for pair in pairs]
-    sources = list(map(attrgetter("src_ip"), events))
+    types, type_of = coded([event.event_type for event in events])
+    alerts, alert_of = coded([event.alert for event in events])
+    pairs, kind = np.unique(alert_of.astype(np.int64) * len(types) + type_of, return_inverse=True)
+    kinds = [_eve_kind(types[pair % len(types)], alerts[pair // len(types)]) for pair in pairs.tolist()]
+    sources = [event.src_ip for event in events]
     return from_columns(
-        "eve", [ALERTS], (days, day.astype(np.int32)), micros % (86_400 * SECOND), (kinds, kind), sources
+        "eve",
+        [ALERTS],
+        (days, day.astype(np.int32)),
+        micros % (86_400 * SECOND),
+        (kinds, kind.astype(np.int32)),
+        sources,
     )
 
 

@@ -1,14 +1,15 @@
 """Syslog in its many forms, `journalctl` text and vsftpd's own log. They hold logins, and alerts that an IDS sent."""
 
 import re
+from itertools import compress, count
 
 import numpy as np
 
 from stoplab.sensors.alerts import CLASSES, RULE, endpoint, make_label
 from stoplab.sensors.dates import Day
-from stoplab.sensors.formats import Scanned
+from stoplab.sensors.formats import Scanned, group_columns
 from stoplab.sensors.formats.torn import MAX_TEXT_LINE, unglue
-from stoplab.sensors.logins import AFTER_NAME, ATTEMPT, HOST, ORIGIN, SSHD, STAMP, parse_login
+from stoplab.sensors.logins import AFTER_NAME, ATTEMPT, HOST, ORIGIN, REPEATED, SSHD, STAMP, parse_login
 from stoplab.sensors.records import (
     LOGINS,
     OTHER,
@@ -22,11 +23,13 @@ from stoplab.sensors.records import (
 )
 
 FORMAT = "syslog"
-# One match a line: its time, and then either an ordinary sshd login's outcome and source, or the rest of the line.
-_LINES = re.compile(
-    rf"(?:{STAMP}(?: [^\s\[]++(?<!:) sshd(?:-session)?\[\d++\]: {ATTEMPT}\S*+{ORIGIN} ssh2|([ \t].*+))|.*+)\n", re.ASCII
+# What follows the time on a line: an ordinary sshd login's repeats, outcome and source, or else the rest of the line.
+_AFTER_TIME = (
+    rf"(?: [^\s\[]++(?<!:) sshd(?:-session|)\[\d++\]: (?:{REPEATED}|){ATTEMPT}\S*+{ORIGIN} ssh2"
+    r"(?:: \S++ SHA256:\S{43}|)(?(3)\])\n|([ \t].*+)\n)"
 )
-_KINDS = {"": OTHER, "Failed": login_kind("ssh", False), "Accepted": login_kind("ssh", True)}
+_STAMP = re.compile(rf"^{STAMP}(?=[ \t])", re.ASCII | re.MULTILINE)
+_KINDS = {None: OTHER, "Failed": login_kind("ssh", False), "Accepted": login_kind("ssh", True)}
 _ALERT = re.compile(
     rf"{HOST}[\w./-]*(?:snort|suricata|barnyard|SFIMS)[\w.-]*{AFTER_NAME}(?:\[\w+\] )?{RULE} (.*?){CLASSES}:?"
     r"(?: <\S+>)? \{([^{}]*)\} (\S*) -> ?\S*",
@@ -40,36 +43,53 @@ _MESSAGE = re.compile(rf"{STAMP}{HOST}(?P<tag>[\w./-]+{AFTER_NAME})(?P<message>.
 
 
 def scan(text: str) -> Scanned:
-    days, clocks, zones, years, outcomes, sources, rests = zip(*_LINES.findall(text), strict=True)
-    if len(set(zones)) == len(set(years)) == 1:
-        texts, day = coded(days)
-        stamps = [(each, zones[0], years[0]) for each in texts]
-    else:
-        stamps, day = coded(list(zip(days, zones, years, strict=True)))
-    dates = [Day(each + year, zone.strip()) for each, zone, year in stamps]
-    outcome_texts, outcome = coded(outcomes)
+    if not (first := _STAMP.search(text)):
+        return [], text.split("\n")
+    # A log's times all have one shape, and a pattern for just that shape is twice as quick. Other lines go one by one.
+    start, (clock, after) = first.start(), first.span(2)
+    fraction = rf"[.,]\d{{{after - clock - 9}}}" if after - clock > 8 else ""
+    ending = text[after : first.end()]
+    pattern = rf"(.{{{clock - start}}})(\d\d:\d\d:\d\d{fraction}){re.escape(ending)}{_AFTER_TIME}|.*+\n"
+    days, clocks, repeats, outcomes, sources, rests = group_columns(re.compile(pattern, re.ASCII), text)
+    (day_texts, day), (outcome_texts, outcome) = coded(days), coded(outcomes)
+    dates = [_day(_STAMP.match(f"{each}00:00:00{ending} ")) for each in day_texts]
+    counts = np.ones(len(day), np.int32)
+    counts[list(compress(count(), repeats))] = list(map(int, filter(None, repeats)))
     feeds = [LOGINS] if _OF_LOGINS.search(text) else []
     kinds = [_KINDS[each] for each in outcome_texts]
-    records = from_columns(FORMAT, feeds, (dates, day), clock_micros(clocks), (kinds, outcome), sources)
+    records = from_columns(FORMAT, feeds, (dates, day), clock_micros(clocks), (kinds, outcome), sources, counts)
 
     ordinary = np.array([bool(each.text) for each in dates])[day]
-    ordinary[[index for index, rest in enumerate(rests) if rest and _may_count(rest)]] = False
+    ordinary[_may_count(rests)] = False
     if ordinary.all():
         return [records], []
-    lines = text.split("\n")
     rows, left = [], []
-    for index in np.flatnonzero(~ordinary).tolist():
-        line, rest = lines[index], rests[index]
-        single = rest and len(line) <= MAX_TEXT_LINE and (not _INNER_TIME.search(rest) or unglue(line) == [line])
-        if single and (row := read_message(dates[day[index]], clocks[index], line, rest)):
+    for line in compress(text.split("\n"), (~ordinary).tolist()):
+        if row := _read_line(line):
             rows.append(row)
         else:
             left.append(line)
     return [records.only(ordinary), *from_rows(FORMAT, rows, feeds)], left
 
 
-def _may_count(rest: str) -> bool:
-    return "Failed " in rest or "Accepted " in rest or " LOGIN: " in rest or "{" in rest
+def _day(stamp: re.Match[str] | None) -> Day:
+    return Day(stamp[1] + stamp[4], stamp[3].strip()) if stamp else Day("")
+
+
+def _may_count(rests: list[str | None]) -> list[int]:
+    return [
+        index
+        for index, rest in enumerate(rests)
+        if rest and ("Failed " in rest or "Accepted " in rest or " LOGIN: " in rest or "{" in rest)
+    ]
+
+
+def _read_line(line: str) -> Record | None:
+    if len(line) > MAX_TEXT_LINE or not (stamp := _STAMP.match(line)):
+        return None
+    if _INNER_TIME.search(line, stamp.end()) and unglue(line) != [line]:
+        return None
+    return read_message(_day(stamp), stamp[2], line, line[stamp.end() :])
 
 
 def read_message(day: Day, clock: str, line: str, rest: str) -> Record | None:

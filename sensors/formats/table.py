@@ -54,8 +54,9 @@ _KNOWN = {
 }
 
 
-def named_layout(names: Sequence[str]) -> Layout:
-    layout = _layout(names)
+def named_layout(names: str) -> Layout:
+    """The layout of a list such as "timestamp,priority,msg", or of Snort 3's `fields`, which has spaces."""
+    layout = _layout(names.split("," if "," in names else None))
     if not {"time", "priority"} <= set(layout.fields):
         raise StoplabError("--columns must name every column in order, among them timestamp and priority.")
     return layout

@@ -64,7 +64,7 @@ def command(
             year=year,
             timezone=timezone,
             date_order=date_order,
-            columns=columns.replace(",", " ").split() if columns else (),
+            columns=columns,
             ignore=ignore or (),
             by_category=channels == "category",
             rare=rare,

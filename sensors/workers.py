@@ -1,0 +1,65 @@
+"""Sharing the blocks of a long log among the machine's cores."""
+
+import mmap
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+About = TypeVar("About")
+Result = TypeVar("Result")
+
+_ALONE = 2  # so many blocks are done before workers are worth their start
+_MAX_WORKERS = 8
+_SLOT_BYTES = 4 * 2**20
+_inherited: tuple[Callable[[bytes, Any], Any], mmap.mmap]
+
+
+def shared_out(work: Callable[[bytes, About], Result], jobs: Iterator[tuple[bytes, About]]) -> Iterator[Result]:
+    """The result of each job, in order, with only a few jobs in memory at a time.
+
+    Workers are forked, so `work` may be a closure. Where forking is not safe, this process does it all.
+    """
+    first = list(islice(jobs, _ALONE + 1))
+    workers = min(len(os.sched_getaffinity(0)), _MAX_WORKERS) if sys.platform == "linux" else 1
+    if len(first) > _ALONE and workers > 1 and threading.active_count() == 1:
+        return _in_workers(work, chain(first, jobs), workers)
+    return (work(*job) for job in chain(first, jobs))
+
+
+def _in_workers(
+    work: Callable[[bytes, About], Result], jobs: Iterator[tuple[bytes, About]], workers: int
+) -> Iterator[Result]:
+    import multiprocessing
+    from concurrent.futures import Future, ProcessPoolExecutor
+
+    slots = 2 * workers + 1
+    waiting: deque[Future[Result]] = deque()
+    with (
+        mmap.mmap(-1, slots * _SLOT_BYTES) as shared,  # a pipe would be slower than the work
+        ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (work, shared)) as pool,
+    ):
+        for number, (content, about) in enumerate(jobs):
+            start = number % slots * _SLOT_BYTES
+            if fits := len(content) <= _SLOT_BYTES:
+                shared[start : start + len(content)] = content
+            waiting.append(pool.submit(_do, slice(start, start + len(content)) if fits else content, about))
+            if len(waiting) == slots:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+
+def _start(work: Callable[[bytes, Any], Any], shared: mmap.mmap) -> None:
+    global _inherited
+    _inherited = work, shared
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _do(content: slice | bytes, about: Any) -> Any:
+    work, shared = _inherited
+    return work(shared[content] if isinstance(content, slice) else content, about)
