@@ -61,13 +61,14 @@ def replay(trace: Trace, policy: Policy, seed: int = 0) -> list[Replayed]:
     counts, labels = counts_of(trace, policy.model.channels), labels_of(trace)
     observed = (counts != MISSING).any(axis=1)
     in_force = np.zeros(len(trace), int) if trace.stops_taken is None else np.maximum(trace.stops_taken, 0)
-    defender, names, episodes = Defender(policy), trace.episode.tolist(), []
+    defender, names = Defender(policy), trace.episode.tolist()
+    episodes: list[Replayed] = []
     for start, end in pairwise(trace.bounds().tolist()):
         defender.reset(seed + len(episodes))
         if not is_from_lab(trace):  # only a lab's episode is known to open with a quiet row
             defender.restart()
         rows = start + np.flatnonzero(observed[start:end])
-        course = _Course(*np.full((2, len(rows)), np.nan), [] if is_from_lab(trace) else [0])
+        course = _Course(np.full(len(rows), np.nan), np.full(len(rows), np.nan), [] if is_from_lab(trace) else [0])
         found = _stops(defender, counts[rows], in_force[rows], labels[rows], course, opening=is_from_lab(trace))
         stops = tuple(
             Stop(

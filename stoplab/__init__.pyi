@@ -41,3 +41,4 @@ from .stream.trace import read_trace as read_trace
 from .stream.trace import write_trace as write_trace
 
 __version__: str
+from .dashboard.opening import serve_dashboard as serve_dashboard

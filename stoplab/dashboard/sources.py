@@ -1,0 +1,127 @@
+"""Where the examined episodes come from: the simulator or a trace. A running lab is in `live`."""
+
+import math
+import threading
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic import BaseModel, ValidationError
+
+from stoplab.dashboard.events import EventLog, LabEvent
+from stoplab.dashboard.runs import Run, recorded_run, simulated_run
+from stoplab.dashboard.whatif import check_simulable
+from stoplab.defender.model import Model
+from stoplab.defender.policy import Policy
+from stoplab.defender.sampling import Sampler
+from stoplab.stream.trace import Trace
+from stoplab.stream.trace_events import events_path, read_events
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    number: int  # counted from 1
+    rows: Trace
+    runs: Sequence[Run]
+    events: EventLog | str  # or why there are none
+    name: str = ""  # the trace's own, if it has one
+    notices: Sequence[str] = ()
+    simulated: bool = False
+
+
+class Source(Hashable, Protocol):
+    @property
+    def model(self) -> Model | None: ...
+
+    @property
+    def numbers(self) -> tuple[int, int | None]:
+        """Of the first episode and, if there is one, the last."""
+
+    @property
+    def revision(self) -> int:
+        """It changes whenever the episodes do."""
+
+    def episode(self, number: int | None, model: Model | None, policies: Sequence[Policy], seed: int) -> Episode:
+        """The episode with the nearest number, and each policy's run through it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Simulator:
+    model: Model
+    numbers = (1, None)
+    revision = 0
+
+    def episode(self, number: int | None, model: Model | None, policies: Sequence[Policy], seed: int) -> Episode:
+        number, model = number or self._typical(seed), model or self.model
+        check_simulable(model)
+        runs = [simulated_run(model, policy, seed, number - 1) for policy in policies]
+        absent = "The simulator draws counts only. Open a lab's trace or a running lab to see alerts and the network."
+        return Episode(number, max((run.rows for run in runs), key=len), runs, absent, simulated=True)
+
+    def _typical(self, seed: int) -> int:
+        """The early episode whose quiet spell is nearest to half the mean: long enough to see, short enough to read."""
+        wanted = 0.5 / self.model.intrusion_probability
+        return 1 + min(range(8), key=lambda episode: abs(Sampler(self.model, seed, episode).start - wanted))
+
+
+class Recording:
+    revision = 0
+
+    def __init__(self, path: Path, trace: Trace, model: Model | None, notices: Sequence[str] = ()) -> None:
+        self.model, self._path, self._trace, self._notices = model, path, trace, notices
+        self._bounds = trace.bounds()
+        self.numbers = (1, len(self._bounds) - 1)
+
+    def episode(self, number: int | None, model: Model | None, policies: Sequence[Policy], seed: int) -> Episode:
+        number = min(number or 1, self.numbers[1])
+        rows = self._trace[self._bounds[number - 1] : self._bounds[number]]
+        runs = [recorded_run(rows, policy, seed) for policy in policies]
+        name = "" if rows.episode[0] == number else f"“{str(rows.episode[0])[:24]}” in the trace"
+        return Episode(number, rows, runs, self._events, name, self._notices)
+
+    @cached_property
+    def _events(self) -> EventLog | str:
+        """They may be millions, so the episode does not wait for them."""
+        if not events_path(self._path).is_file():
+            return f"This trace has counts only: there is no {events_path(self._path).name} beside it."
+        log = EventLog()
+
+        def read() -> None:
+            try:
+                for event in read_events(self._path, LabEvent):
+                    log.add(event)
+            finally:
+                log.complete = True
+
+        threading.Thread(target=read, name="events", daemon=True).start()
+        return log
+
+
+def step_notices(model: Model, step_seconds: float | None) -> list[str]:
+    """A model of steps of one length misreads the counts of another."""
+    fitted = model.provenance.get("step_seconds")
+    if not step_seconds or not isinstance(fitted, int | float) or math.isclose(fitted, step_seconds, rel_tol=0.01):
+        return []
+    return [f"These steps last {step_seconds:g} s but the model is of {fitted:g} s steps, so its belief is unsound."]
+
+
+class _Host(BaseModel):
+    name: str
+    role: str = "host"
+    segment: str | None = None
+    address: str = ""
+    services: list[str] = []
+
+
+class _Topology(BaseModel):
+    hosts: list[_Host]
+
+
+def topology(rows: Trace) -> dict[str, Any] | None:
+    """The network that a lab noted in its trace. Another program's provenance may mean anything by that key."""
+    try:
+        return _Topology.model_validate(rows.provenance.get("topology")).model_dump()
+    except ValidationError:
+        return None
