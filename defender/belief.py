@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stoplab.defender.compiled import inlined, kernel
+from stoplab.defender.compiled import inlined, kernel, variant
 from stoplab.defender.model import Model
 from stoplab.defender.observations import MISSING, Floats, Integers, normalized
 from stoplab.errors import StoplabError
@@ -75,10 +75,9 @@ def predict(transition: Floats, reach: Integers, weights: Floats) -> None:
 
 @inlined
 def weigh(likelihoods: Floats, stops_taken: int, place: int, weights: Floats) -> None:
-    variant = stops_taken if stops_taken < len(likelihoods) else len(likelihoods) - 1
-    total = 0.0
+    table, total = variant(likelihoods, stops_taken), 0.0
     for regime in range(weights.shape[1]):
-        weights[1, regime] *= likelihoods[variant, place, regime]
+        weights[1, regime] *= likelihoods[table, place, regime]
         total += weights[1, regime]
     if total < 1 / _RESCALE:
         for regime in range(weights.shape[1]):
@@ -112,6 +111,17 @@ def advance(
     stops_taken: int,
 ) -> float:
     """Filter one row and return the belief. It takes a `FilterTables` unpacked, which is quicker to pass."""
+    if len(transition) == 2:  # with one regime for each state, the loops over regimes would take most of the time
+        calm, active = weights[0, 0] * transition[0, 0], weights[0, 0] * transition[0, 1] + weights[0, 1]
+        table = variant(likelihoods, stops_taken)
+        for channel in range(len(counts)):
+            if counts[channel] >= 0:
+                place = locate(edges, offsets, channel, counts[channel])
+                calm, active = calm * likelihoods[table, place, 0], active * likelihoods[table, place, 1]
+                if calm + active < 1 / _RESCALE:
+                    calm, active = calm * _RESCALE, active * _RESCALE
+        weights[0, 0], weights[0, 1] = calm / (calm + active) + LIGHTEST, active / (calm + active) + LIGHTEST
+        return weights[0, 1]
     predict(transition, reach, weights)
     for channel in range(len(counts)):
         if counts[channel] >= 0:
@@ -174,6 +184,9 @@ class Filter:
         self._counts[:] = counts
         self.belief = advance(*self._tables, self._weights, self._counts, stops_taken)
         return self.belief
+
+    def expect(self, stops_left: int) -> None:
+        """Note the stops left before a row's decision. Only a filter whose attacker watches them has a use for it."""
 
     def run(self, counts: ArrayLike, stops_taken: ArrayLike = 0, until: float = math.inf) -> Floats:
         """Take in rows [row, channel] and return their beliefs, ending with the first that reaches `until`."""

@@ -1,19 +1,32 @@
 """How the inner loops are compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 from numba import njit
 
 # The loops allocate nothing, so they do without reference counts, which would cost more than their arithmetic.
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "forceinline": True,
+}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that Python calls."""
+    """Compile a function that Python calls too."""
     return njit(**_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only other compiled functions call."""
-    return njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+    return njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+
+
+@inlined
+def variant(tables: Sized, stops_taken: int) -> int:
+    """The index into tables by stops taken. More stops than they tell apart take the last."""
+    return stops_taken if stops_taken < len(tables) else len(tables) - 1

@@ -104,7 +104,8 @@ def learn(
     # The episodes are not those that `simulate` plays with the same seed, so that a later score is a fair one.
     stream = int(random.integers(2**63))
 
-    def cost(theta: Floats, first: int, shares: Floats) -> float:
+    def cost(theta: Floats, first: int) -> float:
+        shares = np.bincount((first // (2 * batch) * batch + np.arange(batch)) % len(arenas), minlength=len(arenas))
         total = 0.0
         for arena, table, count in zip(arenas, tables, shares.tolist(), strict=True):
             total += arena.costs(np.exp(theta), table, stream, first, count).sum() if count else 0
@@ -112,14 +113,29 @@ def learn(
         return total / batch
 
     theta = random.uniform(-1, 1, model.stops) if start is None else np.clip(logit(start), -SUREST, SUREST)
-    history = np.empty((settings.iterations + 1, model.stops))
+    history = spsa(cost, theta, batch, settings, random, progress)
+    thresholds = sigmoid(history)
+    provenance = {"method": "T-SPSA", "seed": seed, "settings": asdict(replace(settings, batch=batch))}
+    policy = threshold_policy(model, thresholds[-1], "t-spsa", **provenance)
+    return Learning(policy, thresholds, 2 * settings.iterations * batch)
+
+
+def spsa(
+    cost: Callable[[Floats, int], float],
+    theta: Floats,
+    batch: int,
+    settings: Spsa,
+    random: np.random.Generator,
+    progress: Callable[[int, int], None] | None = None,
+) -> Floats:
+    """The answer after each iteration. `cost` simulates θ on the batch that begins with the given episode."""
+    history = np.empty((settings.iterations + 1, len(theta)))
     history[0], size = theta, 0.0
     for n in range(1, settings.iterations + 1):
-        shares = np.bincount((n * batch + np.arange(batch)) % len(arenas), minlength=len(arenas))
-        nudge = min(settings.c / n**settings.narrowing, SUREST) * (2.0 * random.integers(2, size=model.stops) - 1)
+        nudge = min(settings.c / n**settings.narrowing, SUREST) * (2.0 * random.integers(2, size=len(theta)) - 1)
         first = 2 * n * batch
         other = first if settings.common_numbers else first + batch
-        gain = cost(theta - nudge, other, shares) - cost(theta + nudge, first, shares)
+        gain = cost(theta - nudge, other) - cost(theta + nudge, first)
         gradient = gain / (2 * nudge)
         if settings.normalize:
             size += (gradient @ gradient - size) * max(1 / n, 0.1)
@@ -130,10 +146,7 @@ def learn(
         history[n] = theta
         if progress:
             progress(n, settings.iterations)
-    thresholds = sigmoid(_recent_means(history) if settings.average else history)
-    provenance = {"method": "T-SPSA", "seed": seed, "settings": asdict(replace(settings, batch=batch))}
-    policy = threshold_policy(model, thresholds[-1], "t-spsa", **provenance)
-    return Learning(policy, thresholds, 2 * settings.iterations * batch)
+    return _recent_means(history) if settings.average else history
 
 
 def _recent_means(rows: Floats) -> Floats:

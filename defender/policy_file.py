@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from stoplab.errors import StoplabError, choices
 RULES = {
     "thresholds": "stoplab.defender.rules:Thresholds",
     "stopping-sets": "stoplab.defender.rules:StoppingSets",
+    "mixed": "stoplab.defender.game.mixed:Mixed",
     "moving-sum": "stoplab.defender.rules:MovingSum",
     "cusum": "stoplab.defender.rules:Cusum",
     "upper-bound": "stoplab.defender.rules:UpperBound",
@@ -52,7 +54,11 @@ def load_policy(spec: str | Path, model: Model | None = None) -> Policy:
         return baseline(spec, model) if spec in BASELINES else Policy(model, Custom(agent=_user_object(spec)), spec)
     if not Path(spec).exists():
         raise StoplabError(f"'{spec}' is no policy file, baseline or py:module:object. {choices(str(spec), BASELINES)}")
-    return _read(Path(spec))
+    policy = _read(Path(spec))
+    if model and model.stops < policy.model.stops and (rule := policy.rule.with_stops(model.stops)):
+        fitted = replace(model, observations=policy.model.observations, provenance=policy.model.provenance)
+        return replace(policy, model=fitted, rule=rule)
+    return policy
 
 
 def save_policy(policy: Policy, path: str | Path) -> None:

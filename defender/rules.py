@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,6 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from stoplab.defender.model import Model
 from stoplab.defender.observations import Floats
 from stoplab.errors import StoplabError, choices
+
+if TYPE_CHECKING:
+    from stoplab.defender.belief import Filter
 
 Counts = Mapping[str, int | None]
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -38,6 +41,14 @@ class Rule(BaseModel):
 
     def check(self, model: Model) -> None:
         """Raise a StoplabError if the rule does not fit the model."""
+
+    def own_filter(self, model: Model) -> "Filter | None":
+        """The filter to run, if it is not the model's."""
+        return None
+
+    def with_stops(self, stops: int) -> "Rule | None":
+        """The same strategy for fewer stops, if the rule holds one."""
+        return None
 
     @abstractmethod
     def player(self, model: Model) -> Player: ...
@@ -138,12 +149,12 @@ class _SumPlayer:
         self.reset(0)
 
     def reset(self, seed: int) -> None:
-        self._recent, self._total = deque([0] * self._rule.window), 0
+        self._recent, self.statistic = deque([0] * self._rule.window), 0
 
     def act(self, counts: Counts, belief: float, stops_left: int) -> bool:
         self._recent.append(sum(counts[name] or 0 for name in self._rule.channels))
-        self._total += self._recent[-1] - self._recent.popleft()
-        return self._total >= self._rule.levels[stops_left - 1]
+        self.statistic += self._recent[-1] - self._recent.popleft()
+        return self.statistic >= self._rule.levels[stops_left - 1]
 
 
 class Cusum(Rule):
@@ -172,14 +183,14 @@ class _CusumPlayer:
         self.reset(0)
 
     def reset(self, seed: int) -> None:
-        self._total = 0.0
+        self.statistic = 0.0
 
     def act(self, counts: Counts, belief: float, stops_left: int) -> bool:
         scores = self._scores[min(len(self._levels) - stops_left, len(self._scores) - 1)]
         seen = ((channel, first, counts[channel.name]) for channel, first in self._channels)
         step = sum(scores[first + channel.bins(count)] for channel, first, count in seen if count is not None)
-        self._total = max(0.0, self._total + float(step))
-        return self._total >= self._levels[stops_left - 1]
+        self.statistic = max(0.0, self.statistic + float(step))
+        return self.statistic >= self._levels[stops_left - 1]
 
 
 class Privileged(Rule):

@@ -18,7 +18,7 @@ def by_name(channels: Sequence[str], counts: Sequence[int] | Integers) -> Counts
 class Defender:
     def __init__(self, policy: Policy, seed: int = 0) -> None:
         self.policy = policy
-        self.filter = Filter(policy.model)
+        self.filter = policy.rule.own_filter(policy.model) or Filter(policy.model)
         self._channels = policy.model.channels
         self._player = None if isinstance(policy.rule, Privileged) else policy.rule.player(policy.model)
         self._informed = informed_values(policy.model)
@@ -42,6 +42,11 @@ class Defender:
     def belief(self) -> float:
         return getattr(self._player, "belief", self.filter.belief)
 
+    @property
+    def statistic(self) -> float:
+        """The number that the rule decides by: a moving sum, a CUSUM or else the belief."""
+        return getattr(self._player, "statistic", self.belief)
+
     def observe(
         self,
         counts: Sequence[int] | Integers,
@@ -61,6 +66,7 @@ class Defender:
         if not self._opening:
             self.filter.update(counts, taken if stops_in_force is None else stops_in_force)
         self._opening = False
+        self.filter.expect(self.stops_left)
         if self._player is None:
             stop = self._privileged(taken, intrusion, dropped)
         else:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stoplab.defender.compiled import inlined, kernel
+from stoplab.defender.compiled import inlined, kernel, variant
 from stoplab.defender.model import Model
 from stoplab.defender.observations import Floats, Integers, Observations, normalized
 
@@ -82,11 +82,11 @@ def channel_word(world: World, key: np.uint64, row: int, channel: int) -> np.uin
 
 
 @inlined
-def draw_bin(world: World, word: np.uint64, variant: int, regime: int, channel: int) -> np.uint64:
+def draw_bin(world: World, word: np.uint64, table: int, regime: int, channel: int) -> np.uint64:
     """The place of the drawn bin among all channels' bins. Unsigned indices spare the check for negative ones."""
     first = np.uint64(world.slots[channel])
     mask = np.uint64(world.slots[channel + 1] - world.slots[channel] - 1)
-    entry = world.tables[np.uint64(variant), np.uint64(regime), first + (word & mask)]
+    entry = world.tables[np.uint64(table), np.uint64(regime), first + (word & mask)]
     return np.uint64(world.offsets[channel]) + _pick(entry, word, mask)
 
 
@@ -102,10 +102,10 @@ def draw_count(world: World, word: np.uint64, channel: int, place: np.uint64) ->
 
 @inlined
 def draw_row(world: World, key: np.uint64, row: int, regime: int, stops_taken: int, counts: Integers) -> None:
-    variant = stops_taken if stops_taken < len(world.tables) else len(world.tables) - 1
+    table = variant(world.tables, stops_taken)
     for channel in range(len(counts)):
         word = channel_word(world, key, row, channel)
-        counts[channel] = draw_count(world, word, channel, draw_bin(world, word, variant, regime, channel))
+        counts[channel] = draw_count(world, word, channel, draw_bin(world, word, table, regime, channel))
 
 
 @kernel

@@ -5,6 +5,7 @@ is a single stopping problem, solved on a grid by policy iteration. Nothing is a
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import pairwise
@@ -86,7 +87,7 @@ def _solve_on_grid(model: Model, points: int) -> Solution:
 
     def optimize(level: int, moves: Floats, stop: Floats, keep_on: Floats) -> Floats:
         nonlocal waits
-        values, waits = _best_stopping(moves, stop, keep_on, waits)
+        values, waits = best_stopping(moves, stop, keep_on, waits)
         sets.append(intervals_where(grid, stop - keep_on - moves @ values))
         return values
 
@@ -143,8 +144,7 @@ def _induct(model: Model, grid: Floats, solve_level: Callable[[int, Floats, Floa
         return model.discount * spread(grid, priors, evidence(model.observations, variant))
 
     values, after_stop = np.empty((model.stops, len(grid))), np.zeros(len(grid))
-    # On matrices this small, more threads gain nothing, and on a busy machine they wait for each other.
-    with _thread_pools().limit(limits=1):
+    with one_thread():
         for level in range(model.stops):
             moves = moves_of(min(model.stops - 1 - level, model.observations.variants - 1))
             values[level] = solve_level(level, moves, rewards[STOP, level] + after_stop, rewards[CONTINUE, level])
@@ -153,7 +153,12 @@ def _induct(model: Model, grid: Floats, solve_level: Callable[[int, Floats, Floa
     return values
 
 
-def _best_stopping(
+def one_thread() -> AbstractContextManager[object]:
+    """On matrices this small, more threads gain nothing, and on a busy machine they wait for each other."""
+    return _thread_pools().limit(limits=1)
+
+
+def best_stopping(
     moves: Floats, stop: Floats, keep_on: Floats, waits: NDArray[np.bool_]
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """Policy iteration, from a guess at the points at which to wait. Returns the values and those points."""
