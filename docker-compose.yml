@@ -14,6 +14,8 @@ x-service: &service
   security_opt: ["no-new-privileges:true"]
   pids_limit: 512
   cpus: ${STOPLAB_STREAM_CPUS:-2}
+  # At a step's end every host of a lab wakes at once, and the counts should not queue behind them.
+  cpu_shares: 8192
   logging:
     driver: json-file
     options: {max-size: 5m, max-file: "2"}

@@ -84,7 +84,7 @@ def _ours() -> dict[str, str | list[str] | bool]:
 def _create(image: str, say: engine.Say) -> None:
     say("Starting Kafka and Spark")
     project = f"stoplab-{hashlib.sha256(engine.owner().encode()).hexdigest()[:8]}"
-    command = [*_compose(), "--project-name", project, "--file", str(images.FOLDER / "docker-compose.yml"), "up", "-d"]
+    command = [*compose(), "--project-name", project, "--file", str(images.FOLDER / "docker-compose.yml"), "up", "-d"]
     variables = {
         "STOPLAB_OWNER": engine.owner(),
         "STOPLAB_STREAM_IMAGE": image,
@@ -93,14 +93,15 @@ def _create(image: str, say: engine.Say) -> None:
     # The broker must advertise its port, so we choose it, and somebody may take it before Docker does.
     for _ in range(PORT_TRIES):
         _remove()
-        variables["STOPLAB_KAFKA_PORT"] = str(_free_port())
+        variables["STOPLAB_KAFKA_PORT"] = str(free_port())
         done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
         if done.returncode == 0:
             return
     raise StoplabError(f"Compose could not start Kafka and Spark:\n{done.stderr.strip()}")
 
 
-def _compose() -> list[str]:
+def compose() -> list[str]:
+    """The command that runs Docker Compose, v2 if it is there."""
     if shutil.which("docker") and subprocess.run(["docker", "compose", "version"], capture_output=True).returncode == 0:
         return ["docker", "compose"]
     if shutil.which("docker-compose"):
@@ -108,7 +109,7 @@ def _compose() -> list[str]:
     raise StoplabError("Kafka and Spark need Docker Compose. Install docker-compose, or use --pipeline embedded.")
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
 

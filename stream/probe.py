@@ -2,23 +2,35 @@
 
 import time
 import uuid
+from collections.abc import Sequence
 
-from stoplab.protos.events_pb2 import Event, Marker
+from stoplab.protos.events_pb2 import Alert, Event, Feed, Login, Marker
 from stoplab.stream.brokered import KafkaReader
 from stoplab.stream.publisher import Publisher
 from stoplab.stream.steps import FEEDS, Clock
 
 
+def sensor_step(
+    lab: str, clock: Clock, step: int, feed: Feed.ValueType, sensor: str, sensors: int, seen: Sequence[Alert | Login]
+) -> list[Event]:
+    """All that one of a feed's `sensors` publishes in a step."""
+    stamp = Event(lab=lab, sensor=sensor, feed=feed, step=step, step_end_us=clock.end_us(step))
+    events = [Event(alert=body) if isinstance(body, Alert) else Event(login=body) for body in seen]
+    events.append(Event(marker=Marker(events=len(seen), sensors=sensors)))
+    for sequence, event in enumerate(events):
+        event.MergeFrom(stamp)
+        event.sequence = sequence
+    return events
+
+
 def answered(bootstrap: str, seconds: float) -> bool:
-    """Play a lab with one sensor, a step a second, until one of its steps has counts."""
+    """Play a lab of one sensor, a step a second, until a step's counts come back."""
     lab = f"probe-{uuid.uuid4().hex}"
     clock = Clock(time.time_ns() // 1000 - 10**6, 10**6)
     with Publisher(bootstrap) as publisher, KafkaReader(bootstrap, lab, clock, outage=1) as reader:
         for step in range(round(seconds)):
-            publisher.publish(
-                Event(lab=lab, feed=feed, step=step, step_end_us=clock.end_us(step), marker=Marker(sensors=1))
-                for feed in FEEDS
-            )
-            if reader.get(step).completed_at:
+            for feed, seen in zip(FEEDS, (Alert(priority=1), Login(attempts=1)), strict=True):
+                publisher.publish(sensor_step(lab, clock, step, feed, "probe", 1, [seen]))
+            if reader.get(step).counts == (1, 0, 1):
                 return True
     return False

@@ -2,7 +2,7 @@
 ARG BASE
 FROM $BASE AS runtime
 RUN apt-get update && apt-get install -y --no-install-recommends openjdk-21-jre-headless python3 \
-    && rm -rf /var/lib/apt/lists/*
+    && apt-get clean && rm -rf /var/lib/apt/lists/*
 
 FROM runtime AS download
 WORKDIR /tmp
@@ -17,7 +17,7 @@ RUN ./download && rm -rf /tmp/* ~/.m2
 FROM runtime
 COPY --from=download /opt /opt
 RUN useradd --uid 9092 --home-dir /var/lib/stream --create-home stream
-ENV SPARK_HOME=/opt/spark SPARK_CONF_DIR=/etc/stream PATH=/opt/spark/bin:$PATH
+ENV SPARK_HOME=/opt/spark PATH=/opt/spark/bin:$PATH
 COPY etc /etc/stream
 COPY bin /usr/local/bin
 COPY job /opt/job
