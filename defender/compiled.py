@@ -13,6 +13,7 @@ _OPTIONS = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
     "forceinline": True,
+    "fastmath": {"contract"},
 }
 
 

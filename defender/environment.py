@@ -80,7 +80,7 @@ class StoppingEnv(gymnasium.Env):
         terminated = not self._stops_left
         row = None if terminated else self.source.observe()
         if row is None:
-            self._running = False
+            self._running, self._counts = False, self._counts.copy()
         else:
             self._take(row)
             self._filter.update(self._counts, self._in_force)
@@ -99,12 +99,12 @@ class StoppingEnv(gymnasium.Env):
         belief = self._filter.belief
         seen = (belief, self._stops_left) if self._sees_belief else (*self._counts.tolist(), self._stops_left)
         info = {
-            "counts": self._counts.copy(),
+            "counts": self._counts,
             "belief": belief,
             "intrusion": self._intrusion,
             "stops_in_force": self._in_force,
         }
-        return np.array(seen, np.float64), info
+        return np.array(seen, float), info
 
 
 class Outcome(NamedTuple):

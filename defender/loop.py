@@ -23,6 +23,7 @@ from stoplab.defender.sampling import (
     draw_regime,
     draw_start,
     episode_key,
+    lane_of,
     random_word,
     uniform,
 )
@@ -88,15 +89,16 @@ def _draw_ahead(
             regimes[index] = regime = draw_regime(world, key, first + index, start, regime)
     drawn, assumed = variant(world.tables, taken), np.uint64(variant(tables.likelihoods, taken))
     for channel in range(len(world.slots) - 1):
+        lane = lane_of(world, channel)
         if plain is not None:  # noqa: SIM102 (Numba prunes only a test that stands alone)
             if same_bins:  # the common case, in a loop of its own
                 for index in range(rows):
                     word = channel_word(world, key, first + index, channel)
-                    terms[index] *= plain.ratios[assumed, draw_bin(world, word, drawn, regimes[index], channel)]
+                    terms[index] *= plain.ratios[assumed, draw_bin(world, word, drawn, regimes[index], lane)]
                 continue
         for index in range(rows):
             word = channel_word(world, key, first + index, channel)
-            place = draw_bin(world, word, drawn, regimes[index], channel)
+            place = draw_bin(world, word, drawn, regimes[index], lane)
             if counter is not None:  # noqa: SIM102
                 if counter.window:
                     terms[index] += counter.included[channel] * draw_count(world, word, channel, place)
@@ -167,6 +169,8 @@ def play_episodes(
                     world, tables, same_bins, plain, opening, counter, scratch, key, row, rows, start, last, taken
                 )
                 base, ready = row, row + rows
+                if plain is not None:
+                    terms[0] *= row > 0  # row 0 is known to be quiet
             state, level = int(row >= start), stops - 1 - taken
             end = ready if state else min(start, ready)
             gate = bounds[state, level, 0] * margin
@@ -174,7 +178,7 @@ def play_episodes(
             while row < end and not stop:
                 index = np.uint64(row - base)
                 if plain is not None:
-                    statistic = (statistic + plain.intrusion_probability) * terms[index] if row else 0.0
+                    statistic = statistic * terms[index] + plain.intrusion_probability * terms[index]
                 if opening is not None:  # noqa: SIM102
                     if row:
                         predict(tables.transition, tables.reach, weights)

@@ -17,6 +17,7 @@ from stoplab.defender.model import Model
 from stoplab.defender.observations import Floats, Integers, Observations, normalized
 
 Words = NDArray[np.uint64]
+Lane = tuple[np.uint64, np.uint64, np.uint64]  # a channel's first slot, the mask of its slots, and its first bin
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -82,12 +83,16 @@ def channel_word(world: World, key: np.uint64, row: int, channel: int) -> np.uin
 
 
 @inlined
-def draw_bin(world: World, word: np.uint64, table: int, regime: int, channel: int) -> np.uint64:
+def lane_of(world: World, channel: int) -> Lane:
+    first, end = world.slots[channel], world.slots[channel + 1]
+    return np.uint64(first), np.uint64(end - first - 1), np.uint64(world.offsets[channel])
+
+
+@inlined
+def draw_bin(world: World, word: np.uint64, table: int, regime: int, lane: Lane) -> np.uint64:
     """The place of the drawn bin among all channels' bins. Unsigned indices spare the check for negative ones."""
-    first = np.uint64(world.slots[channel])
-    mask = np.uint64(world.slots[channel + 1] - world.slots[channel] - 1)
-    entry = world.tables[np.uint64(table), np.uint64(regime), first + (word & mask)]
-    return np.uint64(world.offsets[channel]) + _pick(entry, word, mask)
+    first, mask, offset = lane
+    return offset + _pick(world.tables[np.uint64(table), np.uint64(regime), first + (word & mask)], word, mask)
 
 
 @inlined
@@ -105,7 +110,8 @@ def draw_row(world: World, key: np.uint64, row: int, regime: int, stops_taken: i
     table = variant(world.tables, stops_taken)
     for channel in range(len(counts)):
         word = channel_word(world, key, row, channel)
-        counts[channel] = draw_count(world, word, channel, draw_bin(world, word, table, regime, channel))
+        place = draw_bin(world, word, table, regime, lane_of(world, channel))
+        counts[channel] = draw_count(world, word, channel, place)
 
 
 @kernel

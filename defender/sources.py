@@ -17,7 +17,7 @@ _ROWS_AHEAD = 128
 
 
 class Row(NamedTuple):
-    counts: Integers  # in the source's channel order, with -1 for a missing one
+    counts: Integers  # in the source's channel order, with -1 for a missing one; the caller's to keep
     intrusion: bool | None  # None if unknown
     stops_in_force: int | None = None  # if they are not the stops that the source was told of, as in a recording
 
@@ -95,7 +95,8 @@ class TraceSource:
         if row is None:
             return None
         in_force = 0 if trace.stops_taken is None else max(int(trace.stops_taken[row]), 0)
-        return Row(trace.counts[row], bool(trace.intrusion[row]) if trace.intrusion[row] >= 0 else None, in_force)
+        intrusion = bool(trace.intrusion[row]) if trace.intrusion[row] >= 0 else None
+        return Row(trace.counts[row].copy(), intrusion, in_force)
 
     def stop(self) -> None:
         """The rows were recorded without it."""

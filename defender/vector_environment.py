@@ -1,4 +1,4 @@
-"""Many simulated environments, stepped by one compiled call."""
+"""Many simulated environments, all stepped by one compiled call."""
 
 from typing import Any, NamedTuple
 

@@ -36,4 +36,7 @@ def make_vector_env(model: Model | str | Path = DEFAULT_MODEL, **options: Any) -
     return StoppingVectorEnv(_model(model), **options)
 
 
-gymnasium.register(ENVIRONMENT, entry_point=make_env, vector_entry_point=make_vector_env)
+# The environment checks the order of calls itself, so it does without the wrappers that would slow each step.
+gymnasium.register(
+    ENVIRONMENT, make_env, vector_entry_point=make_vector_env, order_enforce=False, disable_env_checker=True
+)
