@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, GetJsonSchemaHandler, model_validator
 
 from stoplab.configs import locate
 from stoplab.documents import Misplaced, read_document
@@ -40,6 +40,16 @@ class Action(Strict):
     port: int = Field(80, ge=1, le=65535)
     path: str = Field("/", pattern=r"^/[!-~]*$", max_length=2000)
     actions: tuple["Action", ...] = Field((), max_length=1000)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler(core)
+        definition = handler.resolve_ref_schema(schema)
+        if "anyOf" not in definition:
+            mapping = dict(definition)
+            definition.clear()
+            definition["anyOf"] = [mapping, {"enum": list(OPTIONS)}]
+        return schema
 
     @model_validator(mode="before")
     @classmethod

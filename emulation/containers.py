@@ -4,6 +4,7 @@ import base64
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from subprocess import CompletedProcess
 from typing import Any
@@ -204,12 +205,13 @@ def remove(containers: Iterable[Found]) -> None:
 
 def _remove(container: Found) -> None:
     # A sidecar that dies with its host, or a second `down`, makes the engine refuse for a moment.
-    for patience in reversed(range(100)):
+    deadline = time.monotonic() + 10
+    while True:
         try:
-            return engine.client().api.remove_container(container.id, force=True, v=True)
-        except NotFound:
-            return None
+            with suppress(NotFound):
+                engine.client().api.remove_container(container.id, force=True, v=True)
+            return
         except APIError:
-            if not patience:
+            if time.monotonic() > deadline:
                 raise
             time.sleep(0.1)

@@ -189,10 +189,14 @@ def _known(word: str, kind: str, known: list[str], place: Place) -> None:
         raise Misplaced(place, f"there is no {kind} '{word}'. {choices(word, known)}")
 
 
+def lab_file(name: str | Path) -> Path:
+    path = locate("lab", name)
+    return path / "lab.yaml" if path.is_dir() else path
+
+
 def load_lab(name: str | Path = "small") -> Lab:
     """A bundled lab, a lab's file, or the folder that holds its lab.yaml."""
-    path = locate("lab", name)
-    return read_document(path / "lab.yaml" if path.is_dir() else path).parse(Lab)
+    return read_document(lab_file(name)).parse(Lab)
 
 
 def sketch(lab: Lab) -> dict[str, Any]:

@@ -1,4 +1,6 @@
+from .defender.assembly import assess as assess
 from .defender.belief import Filter as Filter
+from .defender.budget import solve_for_budget as solve_for_budget
 from .defender.identification.fitting import identify as identify
 from .defender.identification.histograms import identify_histograms as identify_histograms
 from .defender.learner import learn as learn
@@ -19,11 +21,13 @@ from .defender.policy import Policy as Policy
 from .defender.policy import threshold_policy as threshold_policy
 from .defender.policy_file import load_policy as load_policy
 from .defender.policy_file import save_policy as save_policy
+from .defender.randomization import randomize as randomize
 from .defender.replay import replay as replay
 from .defender.runner import Defender as Defender
 from .defender.simulator import simulate as simulate
 from .defender.simulator import simulate_together as simulate_together
 from .defender.solver import solve as solve
+from .defender.trace_comparison import compare_on_traces as compare_on_traces
 from .emulation.attackers import load_attacker as load_attacker
 from .emulation.launch import launch as launch
 from .emulation.running import RunningLab as RunningLab
@@ -34,7 +38,9 @@ from .emulation.topology import load_lab as load_lab
 from .errors import StoplabError as StoplabError
 from .experiments.attack import attack as attack
 from .experiments.collect import collect as collect
+from .experiments.evaluate import evaluate as evaluate
 from .experiments.live import LiveSource as LiveSource
+from .experiments.watching import watch as watch
 from .sensors.ingestion import ingest as ingest
 from .stream.trace import Trace as Trace
 from .stream.trace import read_trace as read_trace

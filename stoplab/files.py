@@ -1,5 +1,6 @@
 """Writing files so that nothing is lost."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,3 +36,9 @@ def refuse_overwrite(path: str | Path, overwrite: bool) -> None:
     """Call it before the work, so that a refusal costs the user no time."""
     if not overwrite and Path(path).exists():
         raise StoplabError(f"{path} exists. Choose another name, or pass --overwrite to replace it.")
+
+
+def unused_path(stem: str) -> Path:
+    """``stem``, or else the first of ``stem-2``, ``stem-3``, ... that is free."""
+    paths = (Path(stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())

@@ -10,7 +10,7 @@ BURST_SHARE = 0.2  # of the time, under bursty load
 
 
 def visits(clients: Setup.Clients, random: Random) -> Iterator[tuple[float, float]]:
-    """Each visit's arrival and stay: a Poisson process at the mean rate `arrivals`, by thinning one at the peak rate."""
+    """Each visit's arrival and stay: a Poisson process of mean rate `arrivals`, thinned from one at the peak rate."""
     busy = {"steady": 1.0, "daily": 0.5, "bursty": BURST_SHARE}[clients.load]  # the mean of `height` below
     highest = clients.arrivals * clients.peak / (1 + (clients.peak - 1) * busy)
     time, bursting = 0.0, random.random() >= BURST_SHARE

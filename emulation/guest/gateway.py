@@ -118,7 +118,7 @@ class GatewayAgent(Agent):
         sensor = Sensor(self.setup, ALERTS)
         previous = None  # the last step that was closed in time
         # Open for writing too, so that the pipe outlives any one run of the IDS.
-        with open(os.open(FOLDER / "alert_fast.txt", os.O_RDWR), errors="replace") as lines:
+        with os.fdopen(os.open(FOLDER / "alert_fast.txt", os.O_RDWR), errors="replace") as lines:
             for line in lines:
                 if not (alert := parse_alert(line)):
                     continue
