@@ -1,6 +1,9 @@
 from .defender.assembly import assess as assess
+from .defender.baselines import baseline as baseline
 from .defender.belief import Filter as Filter
 from .defender.budget import solve_for_budget as solve_for_budget
+from .defender.environment import Outcome as Outcome
+from .defender.environment import run_episode as run_episode
 from .defender.identification.fitting import identify as identify
 from .defender.identification.histograms import identify_histograms as identify_histograms
 from .defender.learner import learn as learn
