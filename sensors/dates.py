@@ -95,6 +95,12 @@ def to_utc(wall: NDArray[np.int64], zone: tzinfo | None) -> NDArray[np.int64]:
     return np.array([round(start.timestamp()) for start in starts], np.int64)[which] * SECOND + wall % _QUARTER
 
 
+def repeated(times: NDArray[np.int64], zone: tzinfo | None) -> NDArray[np.bool_]:
+    """Which Unix microseconds are in the second of two hours that a wall clock shows alike, as summer time ends."""
+    quarters, which = np.unique(times // _QUARTER, return_inverse=True)
+    return np.array([datetime.fromtimestamp(900 * quarter, zone).fold for quarter in quarters.tolist()], bool)[which]
+
+
 def iso(micros: int) -> str:
     return (datetime(1970, 1, 1) + timedelta(microseconds=int(micros))).isoformat() + "Z"
 

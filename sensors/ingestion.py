@@ -18,7 +18,7 @@ from stoplab.sensors import counting
 from stoplab.sensors.calendars import Stream, settle
 from stoplab.sensors.channels import STANDARD, Channels, feed_of, is_named
 from stoplab.sensors.coverage import Activity, Spans, Steps, covered, inside, merged
-from stoplab.sensors.dates import DAY, ORDERS, SECOND, iso, time_zone
+from stoplab.sensors.dates import DAY, ORDERS, SECOND, iso, repeated, time_zone
 from stoplab.sensors.formats.table import named_layout
 from stoplab.sensors.log_files import STDIN
 from stoplab.sensors.records import ALERTS, HEARTBEAT, Kind, Records
@@ -89,6 +89,11 @@ def ingest(
         spans = _coverage(stepped, survey.feeds, length, round(max_silence * SECOND))
         rows = _rows(spans, length, start, end, min(MAX_STEPS, MAX_CELLS // len(channels.names)))
         seen = {feed: inside(rows, each) for feed, each in spans.items()}
+        for feed, each in seen.items() if timezone else ():
+            if not any(
+                day.zone for stream, days in survey.days.items() if feed in survey.feeds[stream] for day in days
+            ):
+                each &= ~repeated(rows * length, dates.zone) | ~repeated((rows + 1) * length - 1, dates.zone)
         for outage in outages:
             for each in seen.values():
                 each[_rows_of(outage, rows, length, dates.zone)] = False
@@ -173,7 +178,6 @@ def _coverage(
     active = {
         stream: Activity(_distinct(np.concatenate(lines[stream])), _distinct(np.concatenate(beats[stream])))
         for stream in lines
-        if feeds[stream]
     }
     first, last = min(each.lines[0] for each in active.values()), max(each.lines[-1] for each in active.values())
     return {

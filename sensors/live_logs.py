@@ -99,7 +99,7 @@ class LiveLogs:
         for log in self._logs.values():
             for content in filter(None, log.follower.read()):
                 found = scan(content, Setting(log.before, log.layout))
-                log.before = context(log.before + content)
+                log.before = context(log.before, content)
                 if found.unread and not log.report.unread:
                     self._say(f"{log.report.path}: cannot read the line {found.examples[0][1]!r}.")
                 log.report.add(found)

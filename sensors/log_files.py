@@ -56,9 +56,10 @@ def whole_lines(content: bytes) -> int:
     return content.rfind(b"\n") + 1 or max(content.rfind(b"\r"), content.rfind(b"\0")) + 1
 
 
-def context(content: bytes) -> bytes:
-    """The last few whole lines."""
-    return content if len(content) <= CONTEXT_BYTES else content[-CONTEXT_BYTES:].partition(b"\n")[2]
+def context(before: bytes, content: bytes) -> bytes:
+    """The last few whole lines of the two."""
+    end = before + content[-CONTEXT_BYTES - 1 :]
+    return end if len(end) <= CONTEXT_BYTES else end[-CONTEXT_BYTES:].partition(b"\n")[2]
 
 
 def blocks(path: str, layout: Layout | None = None) -> Iterator[tuple[bytes, Setting]]:
@@ -77,4 +78,4 @@ def blocks(path: str, layout: Layout | None = None) -> Iterator[tuple[bytes, Set
                 if not position:
                     layout = layout or header_layout(as_text(content[:65_536]))
                 yield content, Setting(before, layout)
-                before, position = context(content), position + end
+                before, position = context(before, content), position + end

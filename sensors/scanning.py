@@ -49,7 +49,7 @@ def scan(content: bytes, setting: Setting) -> Scan:
     if content.startswith(b"{") and (eve := json_lines.scan_eve(content)) and _dated(eve).all():
         return Scan([eve], len(eve), 0, [])
     text, before = as_text(content), as_text(setting.before)
-    text = full.unfinished(before) + syslog.spell_out_repeats(text, before)
+    text = full.unfinished(before) + syslog.spell_out_repeats(syslog.spell_out_unix_times(text), before)
     found, left = _through_formats(text.removesuffix(full.unfinished(text)), setting.layout)
 
     pieces = [piece for line in left for part in line.split("\r") for piece in unglue(part.strip())]
@@ -64,11 +64,17 @@ def scan(content: bytes, setting: Setting) -> Scan:
             each = each.only(dated)
         if len(each):
             records.append(each)
-    examples = [
-        (content.count(b"\n", 0, max(content.find(line.encode()), 0)) + 1, line[:120]) for line in left[:EXAMPLES]
-    ]
+    examples = [(_line_number(content, line.encode()), line[:120]) for line in left[:EXAMPLES]]
     lines = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))) + (not content.endswith(b"\n"))
     return Scan(records, lines, unread, examples)
+
+
+def _line_number(content: bytes, piece: bytes) -> int:
+    """Where a piece is: best as a line of its own, then as a line's start."""
+    places = (
+        content.find(each) + each.index(piece) for each in (b"\n%b\n" % piece, b"\n" + piece, piece) if each in content
+    )
+    return content.count(b"\n", 0, 0 if content.startswith(piece + b"\n") else next(places, 0)) + 1
 
 
 def _dated(records: Records) -> np.ndarray:

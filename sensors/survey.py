@@ -64,7 +64,7 @@ class Survey:
         self._first_alerts: dict[Stream, set[tuple[int, str]]] = defaultdict(set)
 
     def read(self, path: str, layout: Layout | None, advance: Callable[[int], None]) -> None:
-        report, start = FileReport(shown(path)), len(self._spooled)
+        report = FileReport(shown(path))
         totals: Counter[Kind] = Counter()
         size = checksum = 0
 
@@ -82,17 +82,16 @@ class Survey:
             if number >= _PATIENCE and report.unread and not report.records:
                 break
         refuse_unusable(report, totals)
+        streams = [Stream(report.path, format) for format in report.formats]
         if not report.records:
             self.notes.append(f"{report.path} is empty.")
-        elif not any(self.feeds[Stream(report.path, format)] for format in report.formats):
+        elif not any(self.feeds[stream] for stream in streams):
             raise StoplabError(f"{report.path} has no line of sshd, vsftpd, Snort or Suricata. Leave it out.")
         if report.records and (twin := self._contents.setdefault((size, checksum), report.path)) != report.path:
             self.notes.append(f"{report.path} is a copy of {twin}, and was counted once.")
-            del self._spooled[start:]
-            for format in report.formats:
-                for by_stream in (self.days, self.feeds, self._first_alerts):
-                    by_stream.pop(Stream(report.path, format), None)
+            self._forget(streams)
             return
+        self._forget([stream for stream in streams if not self.feeds[stream]])
         self.files.append(report)
         self.totals += totals
 
@@ -114,6 +113,12 @@ class Survey:
                     f"{one.file} and {other.file} hold the same alerts in two formats, which would count twice. "
                     "Leave one of them out."
                 )
+
+    def _forget(self, streams: list[Stream]) -> None:
+        self._spooled = [each for each in self._spooled if each[0] not in streams]
+        for stream in streams:
+            for by_stream in (self.days, self.feeds, self._first_alerts):
+                by_stream.pop(stream, None)
 
     def _add(self, stream: Stream, records: Records, totals: Counter[Kind]) -> None:
         self._spooled.append((stream, self._spool.tell(), self._spool.write(pickle.dumps(records, -1))))

@@ -21,7 +21,6 @@ _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _WHOLE = re.compile(r"\+?(\d{1,15})(?:[.,](?:0{1,2}|0{4,}))?", re.ASCII)  # 1.000 may be a thousand
 _NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT
-_FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,7 @@ class Columns:
     names: list[str]
     arrays: list[Array]
     provenance: dict[str, Any]
+    text: Callable[[str], str]  # undoes what the format does to text
     place: Callable[[int], str]  # where the user finds a row, such as "line 7"
 
     def error(self, row: int, message: str) -> StoplabError:
@@ -39,18 +39,9 @@ class Columns:
 
 
 def column_name(cell: str) -> str:
-    name = as_written(cell.strip()).lower()
+    name = cell.strip().lower()
     known = re.sub(r"[ -]", "_", name)
     return known if known in OPTIONAL else name
-
-
-def as_text(text: str) -> str:
-    """A cell that no spreadsheet takes for a formula."""
-    return f"'{text}" if text.startswith(_FORMULA) else text
-
-
-def as_written(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA) else cell
 
 
 def to_trace(table: Columns) -> Trace:
@@ -106,7 +97,9 @@ def _nullable(integers: NDArray[np.int64], missing: NDArray[np.bool_]) -> Array:
 
 def _by_name(table: Columns) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
-    for index, (name, array) in enumerate(zip(map(column_name, table.names), table.arrays, strict=True)):
+    for index, (name, array) in enumerate(
+        zip(map(column_name, map(table.text, table.names)), table.arrays, strict=True)
+    ):
         if name in arrays:
             raise StoplabError(f"{table.path} has two columns named '{name}'. Rename or remove one.")
         if name and name not in ("unnamed: 0", "__index_level_0__"):
@@ -157,13 +150,18 @@ def _whole(cell: str) -> int | None:
 def _counts(table: Columns, name: str, array: Array) -> NDArray[np.int64]:
     if DataType.is_integer(array.type) or DataType.is_string(array.type):
         numbers = array.cast(DataType.int64())  # a cell that is not a plain integer becomes null
-        if not numbers.null_count and ((values := numbers.to_numpy()) >= 0).all() and (values < MAX_COUNT).all():
-            return np.array(values)
+        if numbers.null_count == array.null_count:
+            values = _filled(numbers, MISSING)
+            if (values < 0).sum() == array.null_count and (values < MAX_COUNT).all():
+                return values
     mend = "a count. Write a whole number from 0 up with no separators, or nothing if it is missing"
     return _parsed(table, name, array, _whole, mend)
 
 
 def _flags(table: Columns, name: str, array: Array) -> NDArray[np.int64]:
+    if DataType.is_integer(array.type) and (values := _counts(table, name, array)).max(initial=0) <= 1:
+        return values
+
     def flag(cell: str) -> int | None:
         value = _TRUTHS.get(cell, _whole(cell))
         return value if value in (MISSING, 0, 1) else None
@@ -191,7 +189,7 @@ def _times(table: Columns, name: str, array: Array) -> NDArray[np.datetime64]:
 
 def _texts(table: Columns, name: str, array: Array) -> NDArray[Any]:
     cells, codes = _distinct(array)
-    return np.array([as_written(cell) for cell in cells], object)[codes]
+    return np.array([table.text(cell) for cell in cells], object)[codes]
 
 
 def _episodes(table: Columns, name: str, array: Array) -> NDArray[Any]:

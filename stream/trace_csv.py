@@ -14,11 +14,12 @@ from arro3.io import read_csv, write_csv
 from stoplab.errors import StoplabError
 from stoplab.files import replacing
 from stoplab.stream.trace import MAX_ROWS, MISSING, REQUIRED, Trace
-from stoplab.stream.trace_columns import Columns, as_text, column_name, to_table
+from stoplab.stream.trace_columns import Columns, column_name, to_table
 from stoplab.stream.trace_meta import read_meta, write_meta
 
 MAX_BYTES = 2**31 - 1
 _MAX_TITLE_LINES = 100
+_MEANS_MORE = ("=", "+", "-", "@", "\t", "\r", "#", "'")  # at the start of a cell
 _FILLER = re.compile(r"\n(?:[ \t,;]+|#[^\n]*)(?=\n|\Z)")  # a row that is empty or a comment
 
 
@@ -29,7 +30,7 @@ def csv_line(cells: Sequence[object]) -> str:
         if isinstance(value, datetime):
             return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
         if isinstance(value, str):
-            return as_text(value)
+            return _as_text(value)
         return int(value) if isinstance(value, bool) else None if value == MISSING else value
 
     line = io.StringIO()
@@ -40,7 +41,7 @@ def csv_line(cells: Sequence[object]) -> str:
 def write(trace: Trace, path: Path) -> None:
     with replacing(path) as scratch:
         with scratch.open("wb") as file:
-            write_csv(to_table(trace, as_text), file)
+            write_csv(to_table(trace, _as_text), file)
         write_meta(path, trace.provenance)
 
 
@@ -76,7 +77,18 @@ def read(path: Path) -> Columns:
                 message = f"{len(row)} cells, but the header has {len(names)}. Mend or remove the row."
                 raise StoplabError(f"{path}, line {line}: {message}") from None
         raise StoplabError(f"Cannot read {path} as CSV: {error}") from error
-    return Columns(path, names, batch.columns, provenance, lambda row: f"line {next(islice(rows(), row, None))[0]}")
+    return Columns(
+        path, names, batch.columns, provenance, _as_written, lambda row: f"line {next(islice(rows(), row, None))[0]}"
+    )
+
+
+def _as_text(text: str) -> str:
+    """A cell that is taken for neither a formula nor a comment."""
+    return f"'{text}" if text.startswith(_MEANS_MORE) else text
+
+
+def _as_written(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_MEANS_MORE) else cell
 
 
 def _header(path: Path, text: str) -> tuple[int, str, list[str]]:

@@ -22,11 +22,15 @@ def write(trace: Trace, path: Path) -> None:
 
 def read(path: Path) -> Columns:
     content = path.read_bytes()
+    if not content.startswith(b"PAR1") or not content.endswith(b"PAR1"):
+        raise StoplabError(f"{path} is not a whole Parquet file. If it is CSV, end its name in .csv.")
     try:
         reader = read_parquet(content, batch_size=MAX_ROWS + 1)
         schema = reader.schema
         batch = next(iter(reader), None)
-    except Exception as error:  # arro3 raises nothing narrower
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # arro3 reports damage with a Rust panic, which is no Exception
         raise StoplabError(f"{path} is not a whole Parquet file: {error}") from error
     meta = schema.metadata.get(_KEY.encode())
     provenance = decode_meta(meta, path) if meta else {}
@@ -35,4 +39,4 @@ def read(path: Path) -> Columns:
     for name, kind in zip(schema.names, schema.types, strict=True):
         if DataType.is_nested(kind) and not DataType.is_dictionary(kind):
             raise StoplabError(f"{path}: column '{name}' holds lists or records. A trace has one value in a cell.")
-    return Columns(path, schema.names, batch.columns, provenance, lambda row: f"row {row + 1}")
+    return Columns(path, schema.names, batch.columns, provenance, str, lambda row: f"row {row + 1}")

@@ -16,7 +16,7 @@ _RECORD = re.compile(
     r"(?:\s(?P<protocol>\w+) TTL:[^\[\n]*)?",
     re.ASCII | re.MULTILINE,
 )
-_UNFINISHED = re.compile(rf"{_TITLE}{_CLASSES}\Z", re.ASCII | re.MULTILINE)
+_UNFINISHED = re.compile(rf"{_TITLE}{_CLASSES}(?:\S+ \S+ -> \S+ type:.*\n)?\Z", re.ASCII | re.MULTILINE)
 # The packet's headers and the rule's references. An ICMP error also quotes the packet that caused it.
 _DETAIL = re.compile(
     r"(?:\w+(?::\d+)? TTL:|[*12CEUAPRSF]{8} Seq: |(?:TCP|IP) Options |Len: |Type:\d|\[Xref => |Frag Offset: |Seq: |"
@@ -26,7 +26,7 @@ _DETAIL = re.compile(
 
 def unfinished(text: str) -> str:
     """The lines at the end of a block that begin a record whose time is yet to come."""
-    last_lines = "\n".join(text[-4096:].split("\n")[-5:])
+    last_lines = "\n".join(text[-4096:].split("\n")[-6:])
     match = _UNFINISHED.search(last_lines)
     return last_lines[match.start("title") - len("[**] ") :] if match and not re.search(CLOCK, match["torn"]) else ""
 

@@ -28,6 +28,7 @@ from stoplab.sensors.records import (
 )
 
 _BAD_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")  # a lone one in a payload would make its alert unreadable
 _SNORT_TIME = re.compile(rf"({DAY})-({CLOCK})", re.ASCII)
 _ISO_TIME = re.compile(STAMP, re.ASCII)
 
@@ -101,7 +102,7 @@ def scan(text: str) -> Scanned:
 
 def _decoded(decoder: msgspec.json.Decoder[Any], line: str) -> Any:
     try:
-        return decoder.decode(line) if line.lstrip().startswith("{") else None
+        return decoder.decode(_SURROGATE.sub(r"\\uFF", line)) if line.lstrip().startswith("{") else None
     except _BAD_JSON:
         return None
 

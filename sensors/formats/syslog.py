@@ -1,6 +1,7 @@
 """Syslog in its many forms, `journalctl` text and vsftpd's own log. They hold logins, and alerts that an IDS sent."""
 
 import re
+from datetime import UTC, datetime
 from itertools import compress, count
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from stoplab.sensors.alerts import CLASSES, RULE, endpoint, make_label
 from stoplab.sensors.dates import Day
 from stoplab.sensors.formats import Scanned, group_columns
-from stoplab.sensors.formats.torn import MAX_TEXT_LINE, unglue
+from stoplab.sensors.formats.torn import IDS, MAX_TEXT_LINE, unglue
 from stoplab.sensors.logins import AFTER_NAME, ATTEMPT, HOST, ORIGIN, REPEATED, SSHD, STAMP, parse_login
 from stoplab.sensors.records import (
     LOGINS,
@@ -31,13 +32,16 @@ _AFTER_TIME = (
 _STAMP = re.compile(rf"^{STAMP}(?=[ \t])", re.ASCII | re.MULTILINE)
 _KINDS = {None: OTHER, "Failed": login_kind("ssh", False), "Accepted": login_kind("ssh", True)}
 _ALERT = re.compile(
-    rf"{HOST}[\w./-]*(?:snort|suricata|barnyard|SFIMS)[\w.-]*{AFTER_NAME}(?:\[\w+\] )?{RULE} (.*?){CLASSES}:?"
+    rf"{HOST}[\w./-]*{IDS}[\w.-]*{AFTER_NAME}(?:\[\w+\] )?{RULE} (.*?){CLASSES}:?"
     r"(?: <\S+>)? \{([^{}]*)\} (\S*) -> ?\S*",
     re.ASCII | re.IGNORECASE,
 )
 _TORN = re.compile(rf"{HOST}(?:{SSHD}(?:message repeated .*)?(?:Failed|Accepted) \S+ for |\[pid .* LOGIN: )", re.ASCII)
 _INNER_TIME = re.compile(r':\d\d:\d\d|\{ ?"')
-_OF_LOGINS = re.compile(r" sshd[\[: -]|/sshd\[|vsftpd[\[: ]|pam_unix\(|systemd-logind\[| \[pid +\d+\] ")
+_OF_LOGINS = re.compile(
+    rf"^{STAMP}{HOST}(?:(?:/\S*/)?sshd\b|vsftpd\b|systemd-logind\b|\[pid |\S+: pam_unix\()", re.ASCII | re.MULTILINE
+)
+_UNIX_TIME = re.compile(r"^(\d{10})(\.\d{6})(?= \S+ \S+: )", re.ASCII | re.MULTILINE)
 _REPEAT = re.compile(rf"({STAMP}{HOST})(?:syslogd?: |--- )?last message repeated (?P<times>\d{{1,9}}) times?(?: ---)?")
 _MESSAGE = re.compile(rf"{STAMP}{HOST}(?P<tag>[\w./-]+{AFTER_NAME})(?P<message>.*)")
 
@@ -100,6 +104,13 @@ def read_message(day: Day, clock: str, line: str, rest: str) -> Record | None:
         *fields, protocol, source = alert.groups()
         return Record(day, clock, alert_kind(make_label(*fields)), endpoint(source, protocol)[0])
     return None if _TORN.match(rest) else Record(day, clock)
+
+
+def spell_out_unix_times(text: str) -> str:
+    """Rewrite the times of `journalctl -o short-unix` in ISO 8601."""
+    if not _UNIX_TIME.search(text, 0, 1000):
+        return text
+    return _UNIX_TIME.sub(lambda match: f"{datetime.fromtimestamp(int(match[1]), UTC):%FT%T}{match[2]}Z", text)
 
 
 def spell_out_repeats(text: str, before: str) -> str:

@@ -10,13 +10,14 @@ from stoplab.sensors.alerts import CLOCK, DAY, OPENING, RULE, parse_alert
 from stoplab.sensors.logins import AFTER_NAME, FTP_DIALOGUE, HOST, STAMP, parse_login
 
 MAX_TEXT_LINE = 65_536  # no syslog daemon or IDS writes a longer line of text
+IDS = r"(?i:snort|suricata|barnyard|SFIMS)"
 _LONGEST_USER = 100  # sshd cuts a name there
 
 _HEADER = re.compile(rf"{STAMP}{HOST}(?:(?P<program>[\w./()-]++){AFTER_NAME}|(?=\[pid ))", re.ASCII)
 _JSON = r'\{ ?"(?:timestamp|seconds|__CURSOR|__REALTIME_TIMESTAMP)" ?:'
 _START = re.compile(rf"{DAY}-{CLOCK}(?:{OPENING}{RULE}| ?,)|{_HEADER.pattern}|{_JSON}", re.ASCII)
 # These programs put words of their own after a client's text, except in the messages that follow.
-_CLOSES_ITS_LINES = re.compile(r"sshd|vsftpd|cron|systemd|su|login|user|group|passwd|chpasswd|polkit|snort", re.I)
+_CLOSES_ITS_LINES = re.compile(rf"sshd|vsftpd|cron|systemd|su|login|user|group|passwd|polkit|{IDS}", re.I)
 _ENDS_IN_CLIENT_TEXT = re.compile(
     r"COMMAND=|Received disconnect from .*\d: |about user | user=|(?:exceeded|Postponed \S+|Partial \S+) for i|"
     rf'sshd.*"|, anon password "|{FTP_DIALOGUE}'
@@ -33,7 +34,7 @@ def unglue(line: str) -> list[str]:
         return [line]
     if header := _HEADER.match(line):
         if starts[0] == header.end():  # a record of another log, forwarded through syslog
-            return [line[starts[0] :]]
+            return unglue(line[starts[0] :])
         return _syslog_pieces(line, header["program"] or "vsftpd", starts)
     pieces = _cut(line, starts)
     if _HEADER.match(pieces[1]) and not _START.match(line):
@@ -71,6 +72,8 @@ def _syslog_pieces(line: str, program: str, starts: list[int]) -> list[str]:
         if (_WHOLE_ENDING.search(line) and not (whole_first and too_long_for_a_name)) or login.service == "ftp":
             return [line]
     if not _CLOSES_ITS_LINES.match(program) or _ENDS_IN_CLIENT_TEXT.search(line if program == "vsftpd" else before):
+        return [line]
+    if re.search(IDS, program) and " -> " in last and not (parse_alert(last) or re.search(rf" {IDS}\S*: \[", last)):
         return [line]
     if whole_first or login or _WHOLE_ENDING.search(last):
         return [before, last]
