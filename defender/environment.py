@@ -10,6 +10,7 @@ from stoplab.defender.belief import Filter
 from stoplab.defender.model import CONTINUE, STOP, Model, RewardFunction, tabulate
 from stoplab.defender.observations import MISSING, Floats
 from stoplab.defender.policy import Policy
+from stoplab.defender.rules import Custom, Player
 from stoplab.defender.runner import Defender
 from stoplab.defender.sources import Row, SimulatedSource, Source
 from stoplab.errors import StoplabError, choices
@@ -113,9 +114,10 @@ class Outcome(NamedTuple):
     rows: int
 
 
-def run_episode(env: gymnasium.Env, policy: Policy, seed: int = 0) -> Outcome:
-    """Let a policy play one episode of a `StoppingEnv`, whatever its source and its wrappers."""
+def run_episode(env: gymnasium.Env, policy: Policy | Player, seed: int = 0) -> Outcome:
+    """Let a policy, or an object of your own, play one episode of a `StoppingEnv`, whatever its source and its wrappers."""
     model: Model = env.get_wrapper_attr("model")
+    policy = policy if isinstance(policy, Policy) else Policy(model, Custom(agent=policy))
     columns, defender = policy.columns_for(model), Defender(policy, seed)
     _, info = env.reset(seed=seed)
     total, stop_rows, row, over = 0.0, [], 0, False

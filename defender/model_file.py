@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
 import stoplab
 from stoplab.configs import locate
@@ -31,11 +31,13 @@ def _listed(value: Any) -> Any:
 
 
 def _rows(value: Any) -> Any:
-    """A single list stands for one row."""
-    return [value] if isinstance(value, list) and not (value and isinstance(value[0], list)) else value
+    """A single list stands for one row. It is checked first, so that an error names its place as it was written."""
+    single = isinstance(value, list) and not (value and isinstance(value[0], list))
+    return [_ROW.validate_python(value)] if single else value
 
 
 Number = Annotated[float, BeforeValidator(_not_a_switch), Field(allow_inf_nan=False)]
+_ROW = TypeAdapter(list[Number])
 Whole = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=0, le=MAX_COUNT)]
 Rows = Annotated[list[list[Number]], BeforeValidator(_rows)]
 ByStopsLeft = Annotated[list[Number], BeforeValidator(_listed)]
@@ -81,7 +83,8 @@ class _Rewards(Section):
 
 
 class ModelSection(Section):
-    format: Whole = FORMAT
+    format: _ROW = TypeAdapter(list[Number])
+Whole = FORMAT
     provenance: dict[str, Any] = {}
     intrusion_probability: Number
     stops: Whole

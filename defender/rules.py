@@ -25,8 +25,7 @@ MAX_WINDOW = 100_000
 class Player(Protocol):
     """A rule at work, or a user's own policy. `counts` has each channel's count by name, and None if it is missing.
 
-    A player with a filter of its own may show its result in an attribute `belief`, and one that randomizes may show
-    the probability of its last decision in `stop_probability`.
+    One that randomizes may show the probability of its last decision in an attribute `stop_probability`.
     """
 
     def reset(self, seed: int) -> None: ...

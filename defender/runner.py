@@ -40,7 +40,7 @@ class Defender:
 
     @property
     def belief(self) -> float:
-        return getattr(self._player, "belief", self.filter.belief)
+        return self.filter.belief
 
     @property
     def statistic(self) -> float:

@@ -1,17 +1,21 @@
 """Registers ``Stopping-v0`` with Gymnasium: ``gymnasium.make("stoplab.gym:Stopping-v0", model="three-stops")``."""
 
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from stoplab.defender.environment import StoppingEnv
-from stoplab.defender.model import Model
+from stoplab.defender.environment import StoppingEnv, View
+from stoplab.defender.model import Model, RewardFunction
 from stoplab.defender.model_file import load_model
-from stoplab.defender.sources import TraceSource
+from stoplab.defender.sources import Source, TraceSource
 from stoplab.defender.vector_environment import StoppingVectorEnv
 from stoplab.errors import StoplabError
 from stoplab.stream.trace import Trace, read_trace
+
+if TYPE_CHECKING:
+    from stoplab.emulation.running import RunningLab
 
 ENVIRONMENT = "Stopping-v0"
 DEFAULT_MODEL = "three-stops"
@@ -22,14 +26,29 @@ def _model(model: Model | str | Path) -> Model:
 
 
 def make_env(
-    model: Model | str | Path = DEFAULT_MODEL, trace: Trace | str | Path | None = None, **options: Any
+    model: Model | str | Path = DEFAULT_MODEL,
+    observation: View = "belief",
+    reward: RewardFunction | None = None,
+    trace: Trace | str | Path | None = None,
+    lab: "RunningLab | None" = None,
+    attacker: str | Path = "novice",
+    source: Source | None = None,
 ) -> StoppingEnv:
-    """An environment over the simulator, over `trace`, or over a `source` such as a live lab."""
-    if trace is not None:
-        if "source" in options:
-            raise StoplabError("Give a trace or a source, not both.")
-        options["source"] = TraceSource(trace if isinstance(trace, Trace) else read_trace(trace))
-    return StoppingEnv(_model(model), **options)
+    """An environment over the simulator, or else over a trace, a running lab or a source of your own."""
+    if sum(each is not None for each in (trace, lab, source)) > 1:
+        raise StoplabError("Give only one of trace, lab and source.")
+    problem = _model(model)
+    with ExitStack() as undo:
+        if trace is not None:
+            source = TraceSource(trace if isinstance(trace, Trace) else read_trace(trace))
+        if lab is not None:
+            from stoplab.experiments.live import LiveSource
+
+            source = LiveSource(lab, attacker, problem.stops, problem.intrusion_probability)
+            undo.callback(source.close)
+        env = StoppingEnv(problem, source, observation, reward)
+        undo.pop_all()
+    return env
 
 
 def make_vector_env(model: Model | str | Path = DEFAULT_MODEL, **options: Any) -> StoppingVectorEnv:

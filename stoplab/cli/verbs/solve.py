@@ -1,18 +1,31 @@
 """``stoplab solve``"""
 
 import time
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from stoplab.cli import output
-from stoplab.cli.options import Json, ModelName, Overwrite, PolicyOut, Seed
+from stoplab.cli.options import HtmlReport, Json, ModelName, Overwrite, PolicyOut, Seed
+from stoplab.errors import StoplabError
 from stoplab.files import refuse_overwrite
 
 if TYPE_CHECKING:
+    from stoplab.defender.model import Model
     from stoplab.defender.solver import Solution
 
 
 def command(
-    model: ModelName, out: PolicyOut = None, overwrite: Overwrite = False, seed: Seed = 0, as_json: Json = False
+    model: ModelName,
+    false_stops: Annotated[
+        str | None, typer.Option(metavar="1/week", help="Keep to this budget, calibrated on held-out quiet days.")
+    ] = None,
+    out: PolicyOut = None,
+    report: HtmlReport = None,
+    overwrite: Overwrite = False,
+    seed: Seed = 0,
+    as_json: Json = False,
 ) -> None:
     """Compute a model's optimal policy."""
     from stoplab.defender.model import upper_bound
@@ -20,9 +33,14 @@ def command(
     from stoplab.defender.policy_file import save_policy
     from stoplab.defender.solver import solve
 
-    if out:
-        refuse_overwrite(out, overwrite)
+    if report and false_stops is None:
+        raise StoplabError("--report describes a budget. Give one with --false-stops, or leave --report out.")
+    for path in filter(None, (out, report)):
+        refuse_overwrite(path, overwrite)
     problem = load_model(model)
+    if false_stops is not None:
+        _within_budget(problem, false_stops, out, report, seed, as_json)
+        return
     began = time.perf_counter()
     solution = solve(problem, seed=seed)
     seconds = time.perf_counter() - began
@@ -33,6 +51,32 @@ def command(
     values |= {"upper_bound": upper_bound(problem), "seconds": seconds, "policy": out}
     text = _describe(solution, upper_bound(problem))
     output.result(as_json, values, text + (f"\nWrote {out}." if out else ""))
+
+
+def _within_budget(
+    model: "Model", budget: str, out: Path | None, report: Path | None, seed: int, as_json: bool
+) -> None:
+    from stoplab.defender.arena import affordable
+    from stoplab.defender.budget import solve_for_budget
+    from stoplab.defender.learner import estimate_value
+    from stoplab.defender.policy_file import save_policy
+    from stoplab.reports.identification_text import budget_summary, delay_table
+
+    began = time.perf_counter()
+    budgeted = solve_for_budget(model, budget)
+    thresholds = [budgeted.belief.level] * model.stops
+    value = estimate_value(model, thresholds, affordable(model, 2e7, least=10), seed)
+    values = {"value": value.mean, "margin": value.margin, "thresholds": thresholds, "exact": False}
+    values |= {"seconds": time.perf_counter() - began, "budget": budgeted.facts(), "policy": out, "report": report}
+    if out:
+        save_policy(budgeted.policy, out)
+    if report:
+        from stoplab.reports.identification import write_budget_report
+
+        write_budget_report(report, budgeted)
+    lines = [budget_summary(budgeted), output.table(*delay_table(budgeted)), "Assumed:"]
+    lines += [f"- {each}" for each in budgeted.assumptions] + [f"Wrote {path}." for path in (out, report) if path]
+    output.result(as_json, values, "\n".join(lines))
 
 
 def _describe(solution: "Solution", bound: float) -> str:
