@@ -63,8 +63,8 @@ def report(name: str, solution: Solution, history: Floats, seconds: float) -> No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("python", type=Path, help="the interpreter that has CSLE")
-    parser.add_argument("--iterations", type=int, default=300, help="of CSLE's T-SPSA")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--iterations", type=int, default=100, help="of CSLE's T-SPSA")
+    parser.add_argument("--seeds", type=int, default=2)
     options = parser.parse_args()
     models = [alerts_model(11), alerts_model(1001)]
     csle = run_csle(options.python, models, iterations=options.iterations, seeds=options.seeds)

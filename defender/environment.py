@@ -115,7 +115,7 @@ class Outcome(NamedTuple):
 
 
 def run_episode(env: gymnasium.Env, policy: Policy | Player, seed: int = 0) -> Outcome:
-    """Let a policy, or an object of your own, play one episode of a `StoppingEnv`, whatever its source and its wrappers."""
+    """Let a policy, or an object of your own, play one episode of a `StoppingEnv` with any source and wrappers."""
     model: Model = env.get_wrapper_attr("model")
     policy = policy if isinstance(policy, Policy) else Policy(model, Custom(agent=policy))
     columns, defender = policy.columns_for(model), Defender(policy, seed)

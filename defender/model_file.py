@@ -83,8 +83,7 @@ class _Rewards(Section):
 
 
 class ModelSection(Section):
-    format: _ROW = TypeAdapter(list[Number])
-Whole = FORMAT
+    format: Whole = FORMAT
     provenance: dict[str, Any] = {}
     intrusion_probability: Number
     stops: Whole
