@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from stoplab.dashboard.events import EventLog
 from stoplab.dashboard.runs import Run, stops_in_force
@@ -19,12 +19,13 @@ def describe_episode(episode: Episode, model: Model | None) -> dict[str, Any]:
         "name": episode.name,
         "rows": len(rows),
         "first_step": rows.step[0] if len(rows) else 0,
-        "steps": _column(rows.step - rows.step[:1]),
+        "skipped": _column(rows.step - rows.step[:1] - np.arange(len(rows))),  # steps that have no row, so far
         "channels": rows.channels,
         "counts": [_column(each) for each in counts.T],
         "intrusion": _column(rows.intrusion),
         "intrusion_start": next(iter(np.flatnonzero(rows.intrusion == 1)), None),
         "recorded_stops": [] if episode.simulated else np.flatnonzero(np.diff(stops_in_force(rows)) > 0),
+        "afresh": None if episode.simulated else episode.afresh,
         "topology": topology(rows),
         "runs": [_describe_run(run, model, counts) for run in episode.runs if model],
     }
@@ -82,6 +83,7 @@ def _describe_run(run: Run, model: Model, counts: Integers) -> dict[str, Any]:
     }
 
 
-def _column(values: ArrayLike) -> bytes:
-    """For drawing only, so single precision will do. The page reads 100,000 of these faster than their digits."""
-    return np.asarray(values, "<f4").tobytes()
+def _column(values: NDArray[Any]) -> tuple[str, bytes]:
+    """A type and the values in it, which the page reads faster than digits. Single precision will do for drawing."""
+    small = values.dtype.kind == "i" and np.abs(values).max(initial=0) < 128
+    return ("int8", values.astype("i1").tobytes()) if small else ("float32", values.astype("<f4").tobytes())

@@ -1,6 +1,7 @@
 """Answering the page: which source, model and policies a question stands for."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -9,7 +10,7 @@ from stoplab.dashboard import whatif
 from stoplab.dashboard.answers import describe_episode, describe_step
 from stoplab.dashboard.live import Labs
 from stoplab.dashboard.questions import Question, StepQuestion
-from stoplab.dashboard.sources import Episode, Source
+from stoplab.dashboard.sources import Episode, Source, Wish
 from stoplab.defender.model import Model
 from stoplab.defender.policy import Policy
 from stoplab.defender.rules import Thresholds
@@ -33,24 +34,24 @@ class Examiner:
     def __init__(
         self, sources: Mapping[str, Source], labs: Labs, offers: Mapping[str, Offer], opening: Sequence[str], seed: int
     ) -> None:
-        self._sources, self._labs, self._offers, self._opening, self._seed = sources, labs, offers, opening, seed
-        self._play = lru_cache(maxsize=4)(self._play_afresh)
+        self._sources, self._labs, self._offers, self._seed = sources, labs, offers, seed
+        self._opening = dict(zip(("source", "policy", "rival"), opening, strict=False))
 
     def catalog(self) -> dict[str, Any]:
         ids = [*self._sources, *(f"lab:{name}" for name in self._labs.names())]
         return {
             "sources": [{"id": id, "label": id.replace(":", ": ", 1)} for id in ids],
             "policies": [{"id": id, "label": offer.label, "fixed": offer.fixed} for id, offer in self._offers.items()],
-            "opening": dict(zip(("source", "policy", "rival"), self._opening, strict=False)),
+            "opening": self._opening,
         }
 
     def episode(self, question: Question) -> dict[str, Any]:
-        source, model, policies = self._resolve(question)
-        episode = self._play(source, source.revision, question.episode, model, policies)
+        source, wish = self._resolve(question)
+        episode, model = _played(source, source.revision, wish), wish.model
         notices = [*episode.notices]
         if not model:
             notices.append(NO_MODEL)
-        elif question.rival and len(policies) == 1:
+        elif question.rival and len(wish.policies) == 1:
             notices.append(f"{self._offers[question.rival].label} is for another number of stops, so it is left out.")
         return describe_episode(episode, model) | {
             "first_episode": source.numbers[0],
@@ -61,43 +62,52 @@ class Examiner:
         }
 
     def step(self, question: StepQuestion) -> dict[str, Any] | None:
-        source, model, policies = self._resolve(question)
-        return describe_step(self._play(source, source.revision, question.episode, model, policies), question.row)
+        source, wish = self._resolve(question)
+        return describe_step(_played(source, source.revision, wish), question.row)
 
     def what_if(self, question: Question) -> dict[str, Any] | None:
-        _, model, policies = self._resolve(question)
-        by_role = dict(zip(("ours", "rival"), policies, strict=False))
-        return whatif.consequences(model, by_role, self._seed) if model else None
+        _, wish = self._resolve(question)
+        by_role = dict(zip(("ours", "rival"), wish.policies, strict=False))
+        return whatif.consequences(wish.model, by_role, wish.seed) if wish.model else None
+
+    def warm_up(self) -> None:
+        """Load the compiled code while the user reaches for the browser. The page will show any error."""
+        question = Question.model_validate(self._opening)
+        with suppress(StoplabError):
+            self.episode(question)
+            self.what_if(question)
 
     def close(self) -> None:
         self._labs.close()
 
-    def _play_afresh(
-        self, source: Source, revision: int, number: int | None, model: Model | None, policies: Sequence[Policy]
-    ) -> Episode:
-        """`revision` only keeps the cache from answering for a lab that has moved on."""
-        return source.episode(number, model, policies, self._seed)
-
-    def _resolve(self, question: Question) -> tuple[Source, Model | None, tuple[Policy, ...]]:
+    def _resolve(self, question: Question) -> tuple[Source, Wish]:
         kind, _, name = question.source.partition(":")
         source = self._labs.watch(name) if kind == "lab" else self._sources.get(question.source)
         if source is None:
             raise StoplabError(f"This dashboard has no source '{name}'. Choose another one.")
-        if source.model is None:
-            return source, None, ()
-        model = whatif.changed(source.model, question.changes)
+        model = whatif.changed(source.model, question.changes) if source.model else None
+        policies = self._policies(question, model) if model else ()
+        return source, Wish(question.episode, model, policies, question.afresh, self._seed)
+
+    def _policies(self, question: Question, model: Model) -> tuple[Policy, ...]:
         ours = self._policy(question.policy, model)
         if ours.model.stops != model.stops:
             raise StoplabError(f"{ours.name} is for {ours.model.stops} stops, not {model.stops}. Choose another.")
         if question.thresholds is not None:
             ours = _moved(ours, question.thresholds)
         rivals = [self._policy(question.rival, model)] if question.rival else []
-        return source, model, (ours, *(rival for rival in rivals if rival.model.stops == model.stops))
+        return ours, *(rival for rival in rivals if rival.model.stops == model.stops)
 
     def _policy(self, id: str, model: Model) -> Policy:
         if id not in self._offers:
             raise StoplabError(f"This dashboard has no policy '{id}'. Choose another one.")
         return _made(self._offers[id], model)
+
+
+@lru_cache(maxsize=4)
+def _played(source: Source, revision: int, wish: Wish) -> Episode:
+    """`revision` only keeps the cache from answering for a lab that has moved on."""
+    return source.episode(wish)
 
 
 @lru_cache(maxsize=64)

@@ -3,15 +3,13 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from stoplab.dashboard.runs import recorded_run
-from stoplab.dashboard.sources import Episode, step_notices
+from stoplab.dashboard.runs import recorded_run, stops_in_force
+from stoplab.dashboard.sources import Episode, Wish, step_notices
 from stoplab.dashboard.watched import Watched
 from stoplab.defender.model import Model
-from stoplab.defender.policy import Policy
 from stoplab.errors import StoplabError
 
 # Docker and gRPC are imported where they are used, so that a trace opens without waiting for them.
@@ -90,14 +88,17 @@ class LiveLab:
         with self._lock:
             return self._episodes[0].number, self._episodes[-1].number
 
-    def episode(self, number: int | None, model: Model | None, policies: Sequence[Policy], seed: int) -> Episode:
+    def episode(self, wish: Wish) -> Episode:
         with self._lock:
-            watched = next((each for each in self._episodes if number and each.number >= number), self._episodes[-1])
+            later = (each for each in self._episodes if wish.number and each.number >= wish.number)
+            watched = next(later, self._episodes[-1])
             rows = watched.trace()
         notices = [self._trouble] if self._trouble else []
-        notices += step_notices(model, rows.step_seconds) if model else []
-        runs = [recorded_run(rows, policy, seed) for policy in policies]
-        return Episode(watched.number, rows, runs, watched.events, notices=notices)
+        notices += step_notices(wish.model, rows.step_seconds) if wish.model else []
+        # Unless a defender is at work, nothing resets the lab, and spent stops would end the belief for good.
+        afresh = not stops_in_force(rows).any() if wish.afresh is None else wish.afresh
+        runs = [recorded_run(rows, policy, afresh, wish.seed) for policy in wish.policies]
+        return Episode(watched.number, rows, runs, watched.events, notices=notices, afresh=afresh)
 
     def close(self) -> None:
         self._closing.set()

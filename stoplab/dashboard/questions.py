@@ -31,6 +31,7 @@ class Question(_Frozen):
     rival: str | None = None
     thresholds: Annotated[tuple[Probability, ...], Field(max_length=MAX_STOPS)] | None = None  # dragged ones
     changes: Changes = Changes()
+    afresh: bool | None = None  # after a false stop in a recording
 
 
 class StepQuestion(Question):

@@ -116,10 +116,10 @@ def simulated_run(model: Model, policy: Policy, seed: int, episode: int) -> Run:
     return Run(policy, rows, played.beliefs, played.stop_probabilities, stop_rows, np.zeros(0, np.int64))
 
 
-def recorded_run(rows: Trace, policy: Policy, seed: int) -> Run:
-    """The run that `replay` makes, or in an episode that a defender's stops shaped, the one that a defender makes."""
+def recorded_run(rows: Trace, policy: Policy, afresh: bool, seed: int) -> Run:
+    """With `afresh`, the run that `replay` makes. Without, the one that a lab's defender makes."""
     with one_at_a_time(policy):
-        if not len(rows) or stops_in_force(rows).any():
+        if not len(rows) or not afresh:
             return _defended_run(rows, policy, seed)
         (played,) = replay(rows, policy, seed)
     stop_rows = np.array([stop.row for stop in played.stops], np.int64)

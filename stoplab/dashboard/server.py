@@ -51,6 +51,7 @@ def serving(examiner: Examiner, port: int = 0) -> Iterator[str]:
     thread = threading.Thread(target=server.run, args=([listener],), name="dashboard", daemon=True)
     with listener:
         thread.start()
+        threading.Thread(target=examiner.warm_up, name="warm-up", daemon=True).start()
         try:
             yield f"http://{ADDRESS}:{listener.getsockname()[1]}/{token}/"
         finally:

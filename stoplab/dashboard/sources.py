@@ -13,11 +13,23 @@ from pydantic import BaseModel, ValidationError
 from stoplab.dashboard.events import EventLog, LabEvent
 from stoplab.dashboard.runs import Run, recorded_run, simulated_run
 from stoplab.dashboard.whatif import check_simulable
+from stoplab.defender.identification.origin import is_from_lab
 from stoplab.defender.model import Model
 from stoplab.defender.policy import Policy
 from stoplab.defender.sampling import Sampler
 from stoplab.stream.trace import Trace
 from stoplab.stream.trace_events import events_path, read_events
+
+
+@dataclass(frozen=True)
+class Wish:
+    """Which episode to play, and how. The source makes its own choice for a None."""
+
+    number: int | None
+    model: Model | None
+    policies: tuple[Policy, ...]
+    afresh: bool | None  # whether a recording's belief and stops start afresh after a false stop
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +40,7 @@ class Episode:
     events: EventLog | str  # or why there are none
     name: str = ""  # the trace's own, if it has one
     notices: Sequence[str] = ()
+    afresh: bool = False
     simulated: bool = False
 
 
@@ -43,7 +56,7 @@ class Source(Hashable, Protocol):
     def revision(self) -> int:
         """It changes whenever the episodes do."""
 
-    def episode(self, number: int | None, model: Model | None, policies: Sequence[Policy], seed: int) -> Episode:
+    def episode(self, wish: Wish) -> Episode:
         """The episode with the nearest number, and each policy's run through it."""
 
 
@@ -53,10 +66,10 @@ class Simulator:
     numbers = (1, None)
     revision = 0
 
-    def episode(self, number: int | None, model: Model | None, policies: Sequence[Policy], seed: int) -> Episode:
-        number, model = number or self._typical(seed), model or self.model
+    def episode(self, wish: Wish) -> Episode:
+        number, model = wish.number or self._typical(wish.seed), wish.model or self.model
         check_simulable(model)
-        runs = [simulated_run(model, policy, seed, number - 1) for policy in policies]
+        runs = [simulated_run(model, policy, wish.seed, number - 1) for policy in wish.policies]
         absent = "The simulator draws counts only. Open a lab's trace or a running lab to see alerts and the network."
         return Episode(number, max((run.rows for run in runs), key=len), runs, absent, simulated=True)
 
@@ -74,12 +87,13 @@ class Recording:
         self._bounds = trace.bounds()
         self.numbers = (1, len(self._bounds) - 1)
 
-    def episode(self, number: int | None, model: Model | None, policies: Sequence[Policy], seed: int) -> Episode:
-        number = min(number or 1, self.numbers[1])
+    def episode(self, wish: Wish) -> Episode:
+        number = min(wish.number or 1, self.numbers[1])
         rows = self._trace[self._bounds[number - 1] : self._bounds[number]]
-        runs = [recorded_run(rows, policy, seed) for policy in policies]
+        afresh = not is_from_lab(rows) if wish.afresh is None else wish.afresh
+        runs = [recorded_run(rows, policy, afresh, wish.seed) for policy in wish.policies]
         name = "" if rows.episode[0] == number else f"“{str(rows.episode[0])[:24]}” in the trace"
-        return Episode(number, rows, runs, self._events, name, self._notices)
+        return Episode(number, rows, runs, self._events, name, self._notices, afresh)
 
     @cached_property
     def _events(self) -> EventLog | str:

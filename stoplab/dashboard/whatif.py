@@ -1,5 +1,6 @@
 """What follows from a changed model or a changed threshold, quickly enough to follow a drag."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -87,8 +88,11 @@ def consequences(model: Model, policies: dict[str, Policy], seed: int) -> dict[s
 
 @lru_cache(maxsize=32)
 def _trade_off(model: Model, seed: int) -> list[dict[str, float]]:
-    policies = {threshold: threshold_policy(model, [threshold] * model.stops) for threshold in SWEEP}
-    return [{"threshold": threshold} | _score(model, policy, seed) for threshold, policy in policies.items()]
+    def point(threshold: float) -> dict[str, float]:
+        return {"threshold": threshold} | _score(model, threshold_policy(model, [threshold] * model.stops), seed)
+
+    with ThreadPoolExecutor(len(SWEEP)) as pool:  # the compiled loop lets go of the interpreter's lock
+        return list(pool.map(point, SWEEP))
 
 
 @lru_cache(maxsize=64)

@@ -27,8 +27,8 @@ MODEL = load_model("three-channels")
 BURSTY = load_model("bursty")
 
 
-def column(text):
-    return np.frombuffer(base64.b64decode(text), "<f4")
+def column(sent):
+    return np.frombuffer(base64.b64decode(sent[1]), sent[0])
 
 
 def a_log(counts, intrusion, channels=MODEL.channels):
@@ -86,7 +86,7 @@ def test_the_reasons_add_up_to_each_change_of_belief(model, seed, defended):
     counts[random.random(40) < 0.1] = -1
     rows = a_log(counts, np.arange(40) >= 30, model.channels)
     rows = replace(rows, intrusion=rows.intrusion.astype(int), stops_taken=rows.step // 35 if defended else None)
-    run = recorded_run(rows, threshold_policy(model, [0.9] * model.stops), 0)
+    run = recorded_run(rows, threshold_policy(model, [0.9] * model.stops), not defended, 0)
     for row in np.flatnonzero(~np.isnan(run.beliefs) & (run.beliefs < 0.999999))[1:]:
         decision, reasons = run.decision(row), run.reasons(row)
         assert (decision["state"] == "stop") == (decision["belief"] >= decision["threshold"])
@@ -107,6 +107,14 @@ def test_a_log_is_played_as_replay_plays_it(serve, tmp_path, policy):
     assert (run["false_stops"], run["delay"]) == (expected.false_stops, expected.delay)
     assert run["stops"] == [stop.row for stop in expected.stops]
     assert column(run["stops_left"])[run["stops"]].tolist() == [stop.stops_left for stop in expected.stops]
+
+
+def test_in_a_labs_episode_a_false_stop_is_spent_unless_told_otherwise(serve, lab_trace):
+    client = serve(lab_trace, model=MODEL, policies=["any-alert"])
+    (spent,), (afresh,) = (client.ask("episode", afresh=choice)["runs"] for choice in (None, True))
+    assert spent["stops"] == [0, 1, 2]
+    assert column(spent["reward"])[-1] == score(MODEL, 20, [0, 1, 2], 30).reward
+    assert afresh["stops"] == list(range(23))
 
 
 def test_a_step_of_a_lab_trace_has_its_alerts_hosts_and_stops(serve, lab_trace, markup):

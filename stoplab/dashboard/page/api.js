@@ -9,12 +9,12 @@ export async function ask(name, question) {
   return response.json();
 }
 
-/** A column of numbers, which travels as the base64 of its 32-bit floats. */
-export function column(text) {
+/** A column of numbers, which travels as its type and the base64 of its bytes. */
+export function column([type, text]) {
   const letters = atob(text);
   const bytes = new Uint8Array(letters.length);
   for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
-  return new Float32Array(bytes.buffer);
+  return new Float32Array(type === "int8" ? new Int8Array(bytes.buffer) : bytes.buffer);
 }
 
 /** Run `job` one call at a time. Calls that come while it runs become one, so that a drag builds no queue. */

@@ -27,7 +27,8 @@ export const line = (x1, y1, x2, y2, kind) => svg("line", { x1, y1, x2, y2, clas
 
 export const text = (x, y, kind, ...content) => svg("text", { x, y, class: kind }, content);
 
-export const box = (x, y, width, height, kind, rx = 0) => svg("rect", { x, y, width, height, rx, class: kind });
+export const box = (x, y, width, height, kind, rx = 0) =>
+  svg("rect", { x, y, width: Math.max(width, 0), height: Math.max(height, 0), rx, class: kind });
 
 export const path = (d, kind) => svg("path", { d, class: kind });
 

@@ -53,8 +53,8 @@ const view = {
 const controls = transport(view);
 
 function question() {
-  const { source, episode, policy, rival, thresholds, changes } = place;
-  return { source, episode, policy, rival, thresholds, changes };
+  const { source, episode, policy, rival, thresholds, changes, afresh } = place;
+  return { source, episode, policy, rival, thresholds, changes, afresh };
 }
 
 /** A job that asks the server. Its failure stays on screen, over dimmed views, until it next succeeds. */
@@ -99,9 +99,9 @@ const loadEpisode = loader("episode", async () => {
     counts: run.counts?.map(column),
   }));
   const stops = [...runs.flatMap((run) => run.stops), ...answer.recorded_stops].sort((a, b) => a - b);
-  const steps = column(answer.steps);
+  const skipped = column(answer.skipped);
   const columns = { counts: answer.counts.map(column), intrusion: column(answer.intrusion) };
-  shown.episode = { ...answer, ...columns, runs, stops, stepOf: (row) => answer.first_step + steps[row] };
+  shown.episode = { ...answer, ...columns, runs, stops, stepOf: (row) => answer.first_step + row + skipped[row] };
   document.body.classList.toggle("no-model", !answer.parameters);
   if (answer.parameters) showParameters({ ...answer.parameters, ...place.changes });
   drawNotices(answer.notices);
@@ -140,7 +140,9 @@ function drawChoices() {
   }
   byId("reset").disabled = !place.thresholds && !Object.keys(place.changes).length;
   if (!shown.episode) return;
-  const { episode, first_episode: first, last_episode: last, name } = shown.episode;
+  const { episode, first_episode: first, last_episode: last, name, afresh } = shown.episode;
+  byId("afresh-choice").hidden = afresh === null;
+  byId("afresh").checked = place.afresh ?? afresh;
   Object.assign(byId("episode"), { min: first, max: last ?? "" });
   if (document.activeElement !== byId("episode")) byId("episode").value = episode;
   fill(byId("episodes"), last !== null && `of ${number(last)}`, name && ` (${name})`);
@@ -166,11 +168,12 @@ function applyTheme() {
 
 byId("source").addEventListener("change", ({ target }) => {
   controls.pause();
-  suppose({ source: target.value, episode: null, row: null, span: null, thresholds: null, changes: {} });
+  suppose({ source: target.value, episode: null, row: null, span: null, thresholds: null, changes: {}, afresh: null });
 });
 byId("episode").addEventListener("input", ({ target }) => target.checkValidity() && open({ episode: target.valueAsNumber }));
 byId("policy").addEventListener("change", ({ target }) => suppose({ policy: target.value, thresholds: null }));
 byId("rival").addEventListener("change", ({ target }) => suppose({ rival: target.value || null }));
+byId("afresh").addEventListener("change", ({ target }) => suppose({ afresh: target.checked }));
 byId("reset").addEventListener("click", () => suppose({ thresholds: null, changes: {} }));
 byId("log-odds").addEventListener("change", ({ target }) => {
   remember({ logOdds: target.checked });

@@ -4,13 +4,13 @@ import { box, line, text } from "./chart.js";
 import { byId, fill, html, svg } from "./dom.js";
 import { shorten } from "./words.js";
 
-const [HOST_HEIGHT, GAP, LABEL, TRUNK, LETTER] = [19, 4, 66, 30, 6.6]; // pixels
+const [HOST_HEIGHT, GAP, LABEL, TRUNK, LETTER] = [17, 3, 56, 27, 6.2]; // pixels
 
 export function drawNetwork({ topology }, step) {
   byId("network-card").hidden = !topology;
   if (!topology) return;
   const stops = (step?.stops_in_force ?? []).map((name) => html("li", { class: "chip in-force" }, `✓ ${name}`));
-  fill(byId("stops"), html("li", { class: "soft" }, "Stops in force:"), stops.length ? stops : html("li", { class: "chip" }, "none"));
+  fill(byId("stops"), html("li", { class: "soft" }, "Stops in force in the lab:"), stops.length ? stops : html("li", { class: "chip" }, "none"));
   fill(byId("action"), step?.action ? `Attacker: ${step.action}` : null);
   drawHosts(byId("network"), topology, new Set(step?.compromised));
 }
@@ -26,7 +26,7 @@ function drawHosts(root, { hosts }, compromised) {
     shapes.push(
       line(TRUNK / 3, middle, TRUNK, middle, "wire"),
       box(TRUNK, top, width - TRUNK - 1, height, "segment", 6),
-      text(TRUNK + 6, middle + 4, "", shorten(segment, 9), svg("title", {}, segment)),
+      text(TRUNK + 6, middle + 4, "", shorten(segment, 8), svg("title", {}, segment)),
       placed.map((spot) => hostShape(spot, top)),
     );
     middles.push(middle);
@@ -49,7 +49,7 @@ function flow(hosts, compromised, left, right) {
   let [x, y] = [left, GAP];
   return hosts.map((host) => {
     const name = shorten(host.name, 14);
-    const width = name.length * LETTER + 22;
+    const width = name.length * LETTER + 20;
     if (x > left && x + width > right) [x, y] = [left, y + HOST_HEIGHT + GAP];
     const spot = { host, name, x, y, width, fallen: compromised.has(host.name) };
     x += width + GAP;
@@ -64,6 +64,6 @@ function hostShape({ host, name, x, y, width, fallen }, top) {
     { class: `host ${kind}` },
     svg("title", {}, [host.name, host.address, ...host.services, fallen && "compromised"].filter(Boolean).join(" · ")),
     box(x, top + y, width, HOST_HEIGHT, "", 4),
-    text(x + width / 2, top + y + 13.5, "middle", sign, name),
+    text(x + width / 2, top + y + 12.5, "middle", sign, name),
   );
 }

@@ -9,6 +9,7 @@ const START = {
   rival: null,
   thresholds: null, // dragged ones, in place of the policy's own
   changes: {}, // to the model
+  afresh: null, // after a false stop in a recording; null: as suits the source
   logOdds: false,
   theme: null, // null: the system's
 };

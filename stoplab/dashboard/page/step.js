@@ -70,7 +70,7 @@ function why({ reasons: { before, drift, evidence }, decisions: [{ belief }], co
 
 function alerts({ alerts: found, no_alerts: otherwise }) {
   if (!found.length) return html("p", { class: "soft" }, otherwise);
-  const from = (sources, all) => (all > 1 ? `${sources[0]} +${number(all - 1)}` : sources);
+  const from = (sources, all) => [shorten(sources[0] ?? "", 22), all > 1 && ` +${number(all - 1)}`];
   const cells = ({ count, channel, signature, sources, source_count: all }) => [
     number(count),
     shorten(channel, 16),

@@ -6,6 +6,7 @@ import { probability } from "./words.js";
 
 const EDGE = 1e-6; // the log-odds axis ends this near to 0 and to 1
 const [HANDLE_WIDTH, HANDLE_HEIGHT] = [112, 17];
+const READINGS = 36; // pixels at the foot of the margin, where the beliefs are written
 
 const logit = (belief) => Math.log(belief / (1 - belief));
 
@@ -21,13 +22,14 @@ export function beliefScale(logOdds, base, top) {
   });
 }
 
-/** Heights for the handles: each near its own threshold, and none over another. */
-function spread(wanted, top) {
+/** Heights for the handles: each near its own threshold, and apart from the others as far as there is room. */
+function spread(wanted, top, bottom) {
+  const pitch = Math.min(HANDLE_HEIGHT + 2, (bottom - top) / wanted.length);
   const heights = [];
   let free = top;
-  for (const at of [...wanted.keys()].sort((a, b) => wanted[a] - wanted[b])) {
-    heights[at] = Math.max(wanted[at], free);
-    free = heights[at] + HANDLE_HEIGHT + 2;
+  for (const [rank, at] of [...wanted.keys()].sort((a, b) => wanted[a] - wanted[b]).entries()) {
+    heights[at] = clamp(wanted[at], free, bottom - pitch * (wanted.length - 1 - rank));
+    free = heights[at] + pitch;
   }
   return heights;
 }
@@ -66,7 +68,7 @@ function handle(index) {
 function draw(thresholds, y, left, right) {
   shown = { thresholds, y };
   if (node.children.length !== thresholds.length) fill(node, thresholds.map((_, index) => handle(index)));
-  const heights = spread(thresholds.map((threshold) => y(threshold)), y?.top);
+  const heights = spread(thresholds.map((threshold) => y(threshold)), y?.top, y?.base - READINGS);
   thresholds.forEach((threshold, index) => {
     const [level, middle, stop] = [y(threshold), heights[index], thresholds.length - index];
     const made = node.children[index];

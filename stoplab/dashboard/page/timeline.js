@@ -163,6 +163,6 @@ function drawCursor({ episode, panels, x, right, bottom }, row) {
       const kind = all.length > 1 ? ROLES[at] : "";
       return text(right + 10, base - 14 * (all.length - 1 - at), `reading ${kind}`, kind && ["◆ ", "□ "][at], value);
     });
-  const future = box(after, TOP, Math.max(right - after, 0), bottom - TOP, "veil");
+  const future = box(after, TOP, right - after, bottom - TOP, "veil");
   fill(cursorLayer, future, line(x(row), TOP, x(row), bottom, "cursor"), panels.map(readings));
 }
