@@ -93,14 +93,14 @@ def write_log(path: Path, size: int) -> None:
             )
 
 
-def measure(*command: str | Path) -> tuple[float, float]:
-    """Seconds, and the peak resident megabytes of the command's largest process."""
+def measure(*command: str | Path) -> tuple[float, float, float]:
+    """Seconds, CPU seconds, and the peak resident megabytes of the command's largest process."""
     began = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{command} failed")
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main() -> None:
@@ -120,10 +120,11 @@ def main() -> None:
             with log.open("rb") as file:
                 lines = sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
             ingest = [sys.executable, "-m", "stoplab", "ingest", log, "--out", f"{scratch}/trace.csv", "--overwrite"]
-            seconds, memory = measure(*ingest)
-            print(f"{kind}: {lines:,} lines in {seconds:.2f} s, {lines / seconds:,.0f} a second, {memory:.0f} MB")
+            seconds, cpu, memory = measure(*ingest)
+            print(f"{kind}: {lines:,} lines in {seconds:.2f} s ({cpu:.2f} s of CPU), ", end="")
+            print(f"{lines / seconds:,.0f} a second, {memory:.0f} MB")
             if kind == "eve.json" and shutil.which("jq"):
-                rival, _ = measure("jq", "-r", JQ, log)
+                rival, *_ = measure("jq", "-r", JQ, log)
                 print(f"jq: {rival:.2f} s, {rival / seconds:.1f} times as long")
 
 

@@ -69,6 +69,7 @@ class FileFollower:
     path: Path
     place: Place
     ended = False
+    _forbidden = False
     _file: BinaryIO | None = None
     _renamed: list[tuple[BinaryIO, float]] = field(default_factory=list)
 
@@ -85,8 +86,8 @@ class FileFollower:
 
     @property
     def present(self) -> bool:
-        """Whether anything can be writing to it."""
-        return any(os.fstat(file.fileno()).st_nlink for file in self._open_files())
+        """Whether what is written to it can be seen."""
+        return not self._forbidden and any(os.fstat(file.fileno()).st_nlink for file in self._open_files())
 
     def read(self) -> Iterator[bytes]:
         """The whole lines that are new."""
@@ -98,11 +99,13 @@ class FileFollower:
                 file.close()
         if self._file:
             yield from self._read(self._file)
+        self._forbidden = False
         try:
             if self._file and os.path.samestat(os.fstat(self._file.fileno()), self.path.stat()):
                 return
             file = self.path.open("rb", buffering=0)
-        except OSError:  # between a rotation's rename and the new file
+        except OSError as error:  # between a rotation's rename and the new file, or that has another owner
+            self._forbidden = isinstance(error, PermissionError)
             return
         if self._file:
             self._renamed.append((self._file, time.time()))

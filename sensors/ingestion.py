@@ -2,13 +2,13 @@
 
 import os
 import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
-from datetime import date, tzinfo
+from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -16,23 +16,21 @@ from stoplab.errors import StoplabError, choices
 from stoplab.files import replacing
 from stoplab.sensors import counting
 from stoplab.sensors.calendars import Stream, settle
-from stoplab.sensors.channels import STANDARD, Channels, feed_of, is_named
-from stoplab.sensors.coverage import Activity, Spans, Steps, covered, inside, merged
-from stoplab.sensors.dates import DAY, ORDERS, SECOND, iso, repeated, time_zone
+from stoplab.sensors.channels import STANDARD, Channels, is_named
+from stoplab.sensors.coverage import Steps, coverage
+from stoplab.sensors.dates import ORDERS, SECOND, time_zone
 from stoplab.sensors.formats.table import named_layout
 from stoplab.sensors.log_files import STDIN
-from stoplab.sensors.records import ALERTS, HEARTBEAT, Kind, Records
+from stoplab.sensors.records import ALERTS, Kind, Records
 from stoplab.sensors.survey import FileReport, Survey
-from stoplab.sensors.windows import Window, moment, unix_micros, window
-from stoplab.stream.trace import MISSING, Trace, check_trace_path, write_trace
+from stoplab.sensors.timeline import timeline
+from stoplab.sensors.windows import moment, window
+from stoplab.stream.trace import Trace, check_trace_path, write_trace
 from stoplab.stream.trace_events import events_path
 
 DEFAULT_STEP = 30.0
-MAX_STEPS = 10_000_000
-MAX_CELLS = 50_000_000
 NOISIEST = 10
 _MANY_RECORDS = 200_000
-_LONGEST_HOLE = 30 * DAY  # a longer time that no log covers gets no rows, and a new episode follows it
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,6 @@ def ingest(
     ignore: Sequence[str] = (),
     by_category: bool = False,
     rare: int | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Ingested:
     """Count the alerts and logins of `logs` in steps of `step` seconds. With `out`, write the trace and its events.
 
@@ -73,56 +70,61 @@ def ingest(
     time_zone(timezone or "UTC")
     paths = _paths(logs, out)
     attacks, outages = [window(text) for text in intrusions], [window(text) for text in gaps]
-    limits = [moment(text) if text else None for text in (since, until)]
+    start, end = (moment(text) if text else None for text in (since, until))
 
-    with tempfile.TemporaryFile() as spool, ExitStack() as writing:
-        survey = _surveyed(Survey(spool), paths, columns, progress)
-        moments = [*filter(None, limits), *(end for each in attacks + outages for end in (each.start, each.end))]
+    with _spool() as spool:
+        survey = _surveyed(Survey(spool), paths, columns)
+        moments = [*filter(None, (start, end)), *(at for each in attacks + outages for at in (each.start, each.end))]
         dates = settle(survey.days, moments, _last_written(paths), year, timezone, date_order)
-        start, end = (unix_micros(limit, dates.zone) if limit else None for limit in limits)
 
-        def steps_of(stream: Stream, records: Records) -> Steps:
-            return dates.calendars[stream].times(records.days, records.day, records.micros) // length
+        def stepped(stream: Stream, records: Records) -> tuple[Stream, Records, Steps]:
+            return stream, records, dates.calendars[stream].times(records.days, records.day, records.micros) // length
 
         channels = Channels.fitted(survey.totals, tuple(map(str, ignore)), by_category, rare)
-        stepped = survey.each(lambda stream, records: (stream, records, steps_of(stream, records)))
-        spans = _coverage(stepped, survey.feeds, length, round(max_silence * SECOND))
-        rows = _rows(spans, length, start, end, min(MAX_STEPS, MAX_CELLS // len(channels.names)))
-        seen = {feed: inside(rows, each) for feed, each in spans.items()}
-        for feed, each in seen.items() if timezone else ():
-            if not any(
-                day.zone for stream, days in survey.days.items() if feed in survey.feeds[stream] for day in days
-            ):
-                each &= ~repeated(rows * length, dates.zone) | ~repeated((rows + 1) * length - 1, dates.zone)
-        for outage in outages:
-            for each in seen.values():
-                each[_rows_of(outage, rows, length, dates.zone)] = False
+        spans = coverage(survey.each(stepped), survey.feeds, length, round(max_silence * SECOND))
+        rows = timeline(list(spans.values()), length, dates.zone, start, end, len(channels.names))
+        seen = {
+            feed: rows.seen(spans[feed], outages, bool(timezone) and not survey.names_zones(feed)) for feed in spans
+        }
         provenance = {
             "step_seconds": length / SECOND,
             "files": [Path(each.path).name for each in survey.files],
             "logs": {"timezone": timezone, **asdict(channels)},
         }
-        trace = _empty_trace(
-            rows, length, channels, seen, [_rows_of(each, rows, length, dates.zone) for each in attacks], provenance
-        )
-
-        events = writing.enter_context(writing.enter_context(replacing(events_path(out))).open("wb")) if out else None
+        trace = rows.blank_trace(channels.names, seen, attacks, provenance)
 
         def count(stream: Stream, records: Records) -> counting.Counted:
-            return counting.count(trace, rows, channels, records, steps_of(stream, records), bool(events))
+            return counting.count(trace, rows.steps, channels, *stepped(stream, records)[1:], events=bool(out))
 
-        sums = np.zeros(len(STANDARD), np.int64)
-        for counted in survey.each(count, in_workers=sum(file.records for file in survey.files) > _MANY_RECORDS):
-            trace.counts.reshape(-1)[counted.cells] += counted.counts
-            sums += counted.totals
-            if events:
-                events.write(counted.events)
-        if out:
-            write_trace(trace, out)
+        many = sum(file.records for file in survey.files) > _MANY_RECORDS
+        totals = _fill(trace, survey.each(count, in_workers=many), out)
 
-    totals = dict(zip(STANDARD, sums.tolist(), strict=True))
     notes = survey.notes + dates.notes + _notes(seen, survey.totals, channels, totals)
     return Ingested(trace, totals, _noisiest(survey.totals, channels), survey.files, notes)
+
+
+@contextmanager
+def _spool() -> Iterator[IO[bytes]]:
+    try:
+        with tempfile.TemporaryFile() as spool:
+            yield spool
+    except OSError as error:
+        raise StoplabError(
+            f"Cannot keep a temporary file: {error.strerror}. Set TMPDIR to a folder with room."
+        ) from None
+
+
+def _fill(trace: Trace, blocks: Iterator[counting.Counted], out: str | Path | None) -> dict[str, int]:
+    """Add the blocks to the trace, write it and its events if there is a path, and return the standard totals."""
+    totals = np.zeros(len(STANDARD), np.int64)
+    with replacing(events_path(out)) if out else nullcontext(Path(os.devnull)) as path, path.open("wb") as events:
+        for block in blocks:
+            trace.counts.reshape(-1)[block.cells] += block.counts
+            totals += block.totals
+            events.write(block.events)
+        if out:
+            write_trace(trace, out)
+    return dict(zip(STANDARD, totals.tolist(), strict=True))
 
 
 def step_micros(seconds: float) -> int:
@@ -142,17 +144,10 @@ def _paths(logs: str | Path | Sequence[str | Path], out: str | Path | None) -> l
     return list(paths.values())
 
 
-def _surveyed(survey: Survey, paths: list[str], columns: str | None, progress: Callable[[int, int], None]) -> Survey:
+def _surveyed(survey: Survey, paths: list[str], columns: str | None) -> Survey:
     layout = named_layout(columns) if columns else None
-    done, total = 0, sum(Path(path).stat().st_size for path in paths if Path(path).is_file())
-
-    def advance(size: int) -> None:
-        nonlocal done
-        done += size
-        progress(done, max(done, total))
-
     for path in paths:
-        survey.read(path, layout, advance)
+        survey.read(path, layout)
     if not survey.days:
         raise StoplabError(f"There is nothing to count. {' '.join(survey.notes) or 'Name at least one log.'}")
     survey.refuse_repeats()
@@ -162,89 +157,6 @@ def _surveyed(survey: Survey, paths: list[str], columns: str | None, progress: C
 def _last_written(paths: list[str]) -> date:
     files = [Path(path) for path in paths]
     return max(date.fromtimestamp(file.stat().st_mtime) if file.is_file() else date.today() for file in files)
-
-
-def _coverage(
-    stepped: Iterator[tuple[Stream, Records, Steps]], feeds: Mapping[Stream, set[str]], length: int, max_silence: int
-) -> dict[str, Spans]:
-    lines: dict[Stream, list[Steps]] = defaultdict(list)
-    beats: dict[Stream, list[Steps]] = defaultdict(list)
-    for stream, records, steps in stepped:
-        beating = np.array([kind == HEARTBEAT for kind in records.kinds])[records.kind]
-        for parts, part in ((lines[stream], steps), (beats[stream], steps[beating])):
-            parts.append(_distinct(part))
-            if len(parts) > 64:
-                parts[:] = [_distinct(np.concatenate(parts))]
-    active = {
-        stream: Activity(_distinct(np.concatenate(lines[stream])), _distinct(np.concatenate(beats[stream])))
-        for stream in lines
-    }
-    first, last = min(each.lines[0] for each in active.values()), max(each.lines[-1] for each in active.values())
-    return {
-        feed: covered(
-            [each for stream, each in active.items() if feed in feeds[stream]], length, max_silence, first, last
-        )
-        for feed in sorted(set().union(*feeds.values()))
-    }
-
-
-def _distinct(steps: Steps) -> Steps:
-    """As np.unique, which hashes, but several times faster on steps that are nearly in order."""
-    steps = np.sort(steps, kind="stable")
-    return steps[np.diff(steps, prepend=steps[:1] - 1) > 0]
-
-
-def _rows(spans: Mapping[str, Spans], length: int, start: int | None, end: int | None, limit: int) -> Steps:
-    """The step of each row."""
-    periods = merged(np.concatenate(list(spans.values())), _LONGEST_HOLE // length)
-    extent = f"The logs run from {iso(periods[0, 0] * length)} to {iso((periods[-1, 1] + 1) * length)}"
-    if start is not None:
-        periods[:, 0] = np.maximum(periods[:, 0], start // length)
-    if end is not None:
-        periods[:, 1] = np.minimum(periods[:, 1], (end - 1) // length)
-    count = int(np.maximum(periods[:, 1] - periods[:, 0] + 1, 0).sum())
-    if not count:
-        raise StoplabError(f"{extent}, and have nothing between --since and --until.")
-    if count > limit:
-        raise StoplabError(
-            f"{extent}, which makes {count:,} steps, over the limit of {limit:,}. "
-            "Choose a longer --step, or a part of the logs with --since and --until."
-        )
-    return np.concatenate([np.arange(first, last + 1) for first, last in periods])
-
-
-def _rows_of(window: Window, rows: Steps, length: int, zone: tzinfo | None) -> slice:
-    first, last = window.steps(length, zone)
-    start, end = np.searchsorted(rows, [first, last + 1]).tolist()
-    if start == end:
-        raise StoplabError(
-            f"The window '{window.text}' is outside the logs, which run from {iso(rows[0] * length)} to "
-            f"{iso((rows[-1] + 1) * length)}. Check it, and --year and --timezone."
-        )
-    return slice(start, end)
-
-
-def _empty_trace(
-    rows: Steps,
-    length: int,
-    channels: Channels,
-    seen: Mapping[str, Any],
-    attacks: list[slice],
-    provenance: dict[str, Any],
-) -> Trace:
-    """Zeros where a feed was seen. An intrusion lasts to the end of its episode, so each one's end starts a new one."""
-    intrusion = np.full(len(rows), 0 if attacks else MISSING)
-    for attack in attacks:
-        intrusion[attack] = 1
-    begins = np.r_[True, (np.diff(rows) > 1) | (np.diff(intrusion) < 0)]
-    episode = np.cumsum(begins)
-    step = np.arange(len(rows)) - np.flatnonzero(begins)[episode - 1] + 1
-    counts = np.full((len(rows), len(channels.names)), MISSING)
-    for column, name in enumerate(channels.names):
-        if feed_of(name) in seen:
-            counts[seen[feed_of(name)], column] = 0
-    time = (rows * length).view("datetime64[us]")
-    return Trace(episode, step, intrusion, channels.names, counts, time, provenance=provenance)
 
 
 def _notes(

@@ -63,6 +63,7 @@ def context(before: bytes, content: bytes) -> bytes:
 
 
 def blocks(path: str, layout: Layout | None = None) -> Iterator[tuple[bytes, Setting]]:
+    bytes(15 * BLOCK_BYTES)  # once glibc has freed this much at once, it stops handing back each block's pages
     with opened(path) as file:
         rest = before = b""
         position = 0

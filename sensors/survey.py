@@ -63,7 +63,7 @@ class Survey:
         self._contents: dict[tuple[int, int], str] = {}
         self._first_alerts: dict[Stream, set[tuple[int, str]]] = defaultdict(set)
 
-    def read(self, path: str, layout: Layout | None, advance: Callable[[int], None]) -> None:
+    def read(self, path: str, layout: Layout | None) -> None:
         report = FileReport(shown(path))
         totals: Counter[Kind] = Counter()
         size = checksum = 0
@@ -72,7 +72,6 @@ class Survey:
             nonlocal size, checksum
             for content, setting in blocks(path, layout):
                 size, checksum = size + len(content), crc32(content, checksum)
-                advance(len(content))
                 yield content, setting
 
         for number, found in enumerate(shared_out(scan, checked())):
@@ -104,6 +103,9 @@ class Survey:
         self._spool.flush()
         jobs = ((os.pread(self._spool.fileno(), size, offset), stream) for stream, offset, size in self._spooled)
         return shared_out(unspooled, jobs) if in_workers else starmap(unspooled, jobs)
+
+    def names_zones(self, feed: str) -> bool:
+        return any(day.zone for stream, days in self.days.items() if feed in self.feeds[stream] for day in days)
 
     def refuse_repeats(self) -> None:
         """Suricata writes each alert to both fast.log and eve.json, and `*` names them both."""

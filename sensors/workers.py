@@ -1,19 +1,21 @@
 """Sharing the blocks of a long log among the machine's cores."""
 
 import mmap
+import multiprocessing
 import os
 import signal
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 About = TypeVar("About")
 Result = TypeVar("Result")
 
-_ALONE = 2  # so many blocks are done before workers are worth their start
+_ALONE = 2  # so few jobs are not worth starting workers for
 _MAX_WORKERS = 8
 _SLOT_BYTES = 4 * 2**20
 _inherited: tuple[Callable[[bytes, Any], Any], mmap.mmap]
@@ -26,7 +28,8 @@ def shared_out(work: Callable[[bytes, About], Result], jobs: Iterator[tuple[byte
     """
     first = list(islice(jobs, _ALONE + 1))
     workers = min(len(os.sched_getaffinity(0)), _MAX_WORKERS) if sys.platform == "linux" else 1
-    if len(first) > _ALONE and workers > 1 and threading.active_count() == 1:
+    may_fork = threading.active_count() == 1 and not multiprocessing.current_process().daemon
+    if len(first) > _ALONE and workers > 1 and may_fork:
         return _in_workers(work, chain(first, jobs), workers)
     return (work(*job) for job in chain(first, jobs))
 
@@ -34,9 +37,6 @@ def shared_out(work: Callable[[bytes, About], Result], jobs: Iterator[tuple[byte
 def _in_workers(
     work: Callable[[bytes, About], Result], jobs: Iterator[tuple[bytes, About]], workers: int
 ) -> Iterator[Result]:
-    import multiprocessing
-    from concurrent.futures import Future, ProcessPoolExecutor
-
     slots = 2 * workers + 1
     waiting: deque[Future[Result]] = deque()
     with (
@@ -58,6 +58,14 @@ def _start(work: Callable[[bytes, Any], Any], shared: mmap.mmap) -> None:
     _inherited = work, shared
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot end its workers."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _do(content: slice | bytes, about: Any) -> Any:

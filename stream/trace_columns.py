@@ -20,6 +20,7 @@ MAX_COUNT = 10**15
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _WHOLE = re.compile(r"\+?(\d{1,15})(?:[.,](?:0{1,2}|0{4,}))?", re.ASCII)  # 1.000 may be a thousand
+_EXPONENT = re.compile(r"\d(?:[.,]\d+)?e\+?\d\d?", re.ASCII)
 _NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT
 
 
@@ -144,6 +145,8 @@ def _parsed(
 def _whole(cell: str) -> int | None:
     if cell in _BLANKS:
         return MISSING
+    if _EXPONENT.fullmatch(cell) and (number := float(cell.replace(",", "."))).is_integer() and number < MAX_COUNT:
+        return int(number)
     return int(match[1]) if (match := _WHOLE.fullmatch(cell)) else None
 
 
@@ -194,10 +197,8 @@ def _texts(table: Columns, name: str, array: Array) -> NDArray[Any]:
 
 def _episodes(table: Columns, name: str, array: Array) -> NDArray[Any]:
     cells, codes = _distinct(array)
-    numbers = [_whole(cell) for cell in cells if cell]
-    if None in numbers or MISSING in numbers:
-        return _texts(table, name, array)
-    return np.array([_whole(cell) for cell in cells], np.int64)[codes]
+    numbers = [_whole(cell.lower()) for cell in cells]
+    return _texts(table, name, array) if None in numbers else np.array(numbers, np.int64)[codes]
 
 
 _READERS: dict[str, Callable[[Columns, str, Array], NDArray[Any]]] = {

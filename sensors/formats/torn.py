@@ -22,6 +22,7 @@ _ENDS_IN_CLIENT_TEXT = re.compile(
     r"COMMAND=|Received disconnect from .*\d: |about user | user=|(?:exceeded|Postponed \S+|Partial \S+) for i|"
     rf'sshd.*"|, anon password "|{FTP_DIALOGUE}'
 )
+_FORWARDS = re.compile(rf"{IDS}|^(?:eve|ids|fast|alert)")  # the tags under which syslog carries an IDS's own log
 _WHOLE_ENDING = re.compile(r'(?: ssh2(?:: \S+ \S+:\S+)? ?\]?|"\]?|-> [\da-f.:]+)$')
 _UNKNOWN_USER = re.compile(r" for (?:invalid|illegal) user |LOGIN: ")
 
@@ -33,8 +34,9 @@ def unglue(line: str) -> list[str]:
     if len(line) > MAX_TEXT_LINE or not (starts := [match.start() for match in _START.finditer(line) if match.start()]):
         return [line]
     if header := _HEADER.match(line):
-        if starts[0] == header.end():  # a record of another log, forwarded through syslog
-            return unglue(line[starts[0] :])
+        message = line[header.end() :]
+        if _FORWARDS.search(header["program"] or "") and (starts[0] == header.end() or message.startswith("{")):
+            return unglue(message)
         return _syslog_pieces(line, header["program"] or "vsftpd", starts)
     pieces = _cut(line, starts)
     if _HEADER.match(pieces[1]) and not _START.match(line):

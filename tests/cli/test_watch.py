@@ -1,10 +1,12 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -129,3 +131,14 @@ def test_standard_input(cli, tmp_path):
     save_policy(policy(), tmp_path / "policy.yaml")
     done = cli.run("watch", "-", "--policy", tmp_path / "policy.yaml", "--state", tmp_path / "state", input=alert() * 2)
     assert sum(json.loads(line)["counts"]["severe"] for line in done.stdout.splitlines()) == 2
+
+
+def test_a_state_of_version_1_opens(tmp_path, monkeypatch):
+    (tmp_path / "fast.log").touch()
+    state = Path(shutil.copy(Path(__file__).with_name("watch_state_1.json"), tmp_path))
+    monkeypatch.setattr(time, "time", lambda: START.timestamp() + 121)
+    (line,) = watch([tmp_path / "fast.log"], policy(), once=True, state=state)
+    assert (line["time"], line["counts"]) == ("2024-03-15T00:01:00Z", {"severe": 3})
+    state.write_text('{"format": 2}')
+    with pytest.raises(StoplabError, match="newer release"):
+        list(watch([tmp_path / "fast.log"], policy(), once=True, state=state))

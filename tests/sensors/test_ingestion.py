@@ -140,6 +140,11 @@ def test_a_feed_is_missing_where_only_another_has_lines(read):
     assert done.trace.counts[:, 0].tolist() == [-1, 1, -1, -1]
 
 
+def test_a_feed_that_starts_a_moment_later_was_calm(read):
+    done = read(logins("2024-03-15T10:00", range(3)), alert("03/15/2024-10:01:00"), timezone="UTC")
+    assert done.trace.counts[:, 0].tolist() == [0, 1, 0]
+
+
 def test_missed_heartbeats_are_an_outage(read):
     beats = [*range(12), *range(30, 33)]
     log = "".join(f'{{"timestamp":"2024-03-15T10:{at:02}:00.0+0000","event_type":"stats"}}\n' for at in beats)

@@ -65,7 +65,7 @@ def test_what_is_written_is_read(tmp_path_factory, suffix, data):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         "sep=;\n" + CLEAN.replace(",", ";").replace("1200", "1200,0"),
-        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "\t").replace("1200", "1.2E+03"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("episode,step,intrusion,severe", '"Episode",STEP, Intrusion,Severe'),
         "Alerts by step,,,,\n\n" + CLEAN.replace("\nb", "\n,,,,\n \n# a remark\nb") + ",,,,",

@@ -51,28 +51,27 @@ def command(
 
     refuse_overwrite(out, overwrite)
     began = time.perf_counter()
-    with output.progress("Bytes read") as progress:
-        done = ingest(
-            logs,
-            duration(step),
-            out=out,
-            intrusions=intrusion or (),
-            gaps=gap or (),
-            since=since,
-            until=until,
-            max_silence=duration(max_silence),
-            year=year,
-            timezone=timezone,
-            date_order=date_order,
-            columns=columns,
-            ignore=ignore or (),
-            by_category=channels == "category",
-            rare=rare,
-            progress=progress,
-        )
+    done = ingest(
+        logs,
+        duration(step),
+        out=out,
+        intrusions=intrusion or (),
+        gaps=gap or (),
+        since=since,
+        until=until,
+        max_silence=duration(max_silence),
+        year=year,
+        timezone=timezone,
+        date_order=date_order,
+        columns=columns,
+        ignore=ignore or (),
+        by_category=channels == "category",
+        rare=rare,
+    )
     trace = done.trace
     assert trace.time is not None
     first, last = (iso(each) for each in trace.time[[0, -1]].astype(int))
+    totals = dict(zip(trace.channels, trace.counts.sum(axis=0, where=trace.counts > 0).tolist(), strict=True))
     values = {
         "steps": len(trace),
         **done.totals,
@@ -82,7 +81,7 @@ def command(
         "episodes": int(trace.episode[-1]),
         "intrusion_steps": int((trace.intrusion == 1).sum()),
         "missing_steps": int((trace.counts < 0).all(axis=1).sum()),
-        "channels": dict(zip(trace.channels, trace.counts.sum(axis=0, where=trace.counts > 0).tolist(), strict=True)),
+        "channels": totals,
         "lines": sum(file.lines for file in done.files),
         "unread": sum(file.unread for file in done.files),
         "files": [asdict(file) for file in done.files],
@@ -91,7 +90,7 @@ def command(
         "seconds": time.perf_counter() - began,
     }
     _remark(done)
-    counts = ", ".join(f"{count:,} {name}" for name, count in values["channels"].items())  # type: ignore[attr-defined]
+    counts = ", ".join(f"{count:,} {name}" for name, count in totals.items())
     summary = f"Wrote {out}: {len(trace):,} steps of {step} from {first} to {last}.\nCounted {counts}."
     output.result(as_json, values, summary + _noisiest(done))
 
