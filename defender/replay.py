@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoplab.defender.identification.origin import is_from_lab
-from stoplab.defender.identification.runs import counts_of, labels_of
+from stoplab.defender.identification.runs import counts_of, labels_of, stops_in_force
 from stoplab.defender.policy import Policy
 from stoplab.defender.rules import Thresholds
 from stoplab.defender.runner import Defender
@@ -60,7 +60,7 @@ class _Course(NamedTuple):
 def replay(trace: Trace, policy: Policy, seed: int = 0) -> list[Replayed]:
     counts, labels = counts_of(trace, policy.model.channels), labels_of(trace)
     observed = (counts != MISSING).any(axis=1)
-    in_force = np.zeros(len(trace), int) if trace.stops_taken is None else np.maximum(trace.stops_taken, 0)
+    in_force = stops_in_force(trace)
     defender, names = Defender(policy), trace.episode.tolist()
     episodes: list[Replayed] = []
     for start, end in pairwise(trace.bounds().tolist()):

@@ -55,7 +55,7 @@ class Bins:
     @cached_property
     def kernels(self) -> np.ndarray:
         """[kernel, from, to]: a count left where it is, spread to its neighbours, and spread widely."""
-        spread = [self.negative_binomial(self.centres + 0.2, shape) for shape in (100, 3)]
+        spread = [self.negative_binomial(np.maximum(self.centres, 0.2), shape) for shape in (100, 3)]
         return np.stack([np.eye(len(self)), *spread])
 
     @cached_property

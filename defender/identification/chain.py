@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from stoplab.defender.identification.runs import Runs
-from stoplab.defender.identification.smoothing import smoothed_by_stops
+from stoplab.defender.identification.smoothing import smoothed_tables
 from stoplab.defender.observations import normalized
 
 TOLERANCE = 3e-4  # the gain in log-likelihood a step below which a fit is done
@@ -68,7 +68,7 @@ def fit_chain(chain: Chain, runs: Runs, tail: float, after: Chain | None = None,
 
     def improve(chain: Chain, runs: Runs) -> tuple[Chain, float]:
         seen = expect(chain, runs, after)
-        tables = smoothed_by_stops(seen.histograms, runs.steps.bins, tail)
+        tables = smoothed_tables(seen.histograms, runs.steps.bins, tail)
         return chain_from(seen.entries, seen.moves, tables, memory), seen.log_likelihood.sum()
 
     return converge(improve, chain, runs)
@@ -89,7 +89,7 @@ def labelled_chain(runs: Runs, labels: np.ndarray, tail: float, entries: int = 1
     follows = runs.ages[1:] > 0
     moves = np.bincount((labels[:-1] * size + labels[1:])[follows], minlength=size * size).reshape(size, size)
     first = np.bincount(labels[runs.ages == 0], minlength=size)
-    tables = smoothed_by_stops(runs.histograms(labels, size)[None], bins, tail)
+    tables = smoothed_tables(runs.histograms(labels, size)[None], bins, tail)
     return chain_from(np.tile(first, (entries, 1)), moves, np.repeat(tables, runs.steps.variants, axis=0))
 
 

@@ -1,5 +1,6 @@
 """Choosing a model's kind and size by how well it predicts runs that it was not fitted to."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,6 +10,7 @@ import numpy as np
 from stoplab.defender.identification.chain import SAMPLE, Chain, expect
 from stoplab.defender.identification.kinds import KINDS, Design, are_scarce, fit_quiet, fit_rest
 from stoplab.defender.identification.runs import Runs
+from stoplab.defender.metrics import estimate
 
 FOLDS = 3
 LOADS = (1, 2, 3, 4, 6)
@@ -31,13 +33,13 @@ class Trial:
         """The log-likelihood a step."""
         return float(self.quiet.sum() + self.intrusions.sum()) / self.rows
 
-    def error(self, other: "Trial") -> float:
-        """The standard error of the difference between the two scores."""
+    def margin(self, other: "Trial") -> float:
+        """Half the width of the 95% interval of the difference between the two scores."""
         gaps = (self.quiet - other.quiet, self.intrusions - other.intrusions)
-        return float(np.sqrt(sum(len(gap) * gap.var(ddof=1) for gap in gaps if len(gap) > 1))) / self.rows
+        return math.hypot(*(len(gap) * estimate(gap).margin for gap in gaps if len(gap) > 1)) / self.rows
 
     def beats(self, other: "Trial") -> bool:
-        return self.score - other.score > max(NEGLIGIBLE, 2 * self.error(other))
+        return self.score - other.score > max(NEGLIGIBLE, self.margin(other))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From traces to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 
 from threadpoolctl import threadpool_limits
@@ -13,6 +14,13 @@ from stoplab.defender.identification.runs import Runs, cut, gather, is_unlabelle
 from stoplab.defender.model import Model
 from stoplab.errors import StoplabError, choices
 from stoplab.stream.trace import Trace
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """The matrices here are small, and threads would only wait for each other."""
+    with threadpool_limits(1):
+        yield
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,7 @@ def identify(
     return identification(traces, stops, kind, intrusion_probability, channels, step_seconds).model
 
 
+@single_threaded()
 def identification(
     traces: Trace | Sequence[Trace],
     stops: int = 1,
@@ -70,19 +79,18 @@ def identification(
     if p is None:
         p, p_from = start_probability(traces, quiet, intrusions)
 
-    with threadpool_limits(1):  # the matrices are small, and threads would only wait for each other
-        choice = choose(quiet, intrusions, kind)
-        observations = observations_of(fit(choice.design, quiet, intrusions), steps.channels, steps.bins)
-        provenance["intrusion_probability"] = p
-        provenance["identification"] = asdict(choice.design) | {
-            "quiet_steps": quiet.rows,
-            "intrusion_steps": intrusions.rows,
-            "intrusions": intrusions.onsets,
-            "unlabelled_taken_as_quiet": any(map(is_unlabelled, traces)),
-            "intrusion_probability_from": p_from,
-        }
-        model = Model(observations, p, stops, provenance=provenance)
-        if quiet_days and "step_seconds" in provenance and not any(map(is_from_lab, traces)):
-            record = try_quiet_days(model, choice.design, quiet, intrusions)
-            model = replace(model, provenance=provenance | ({"quiet_days": record.model_dump()} if record else {}))
+    choice = choose(quiet, intrusions, kind)
+    observations = observations_of(fit(choice.design, quiet, intrusions), steps.channels, steps.bins)
+    provenance["intrusion_probability"] = p
+    provenance["identification"] = asdict(choice.design) | {
+        "quiet_steps": quiet.rows,
+        "intrusion_steps": intrusions.rows,
+        "intrusions": intrusions.onsets,
+        "unlabelled_taken_as_quiet": any(map(is_unlabelled, traces)),
+        "intrusion_probability_from": p_from,
+    }
+    model = Model(observations, p, stops, provenance=provenance)
+    if quiet_days and "step_seconds" in provenance and not any(map(is_from_lab, traces)):
+        record = try_quiet_days(model, choice.design, quiet, intrusions)
+        model = replace(model, provenance=provenance | ({"quiet_days": record.model_dump()} if record else {}))
     return Identification(model, choice, quiet, intrusions)

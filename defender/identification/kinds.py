@@ -15,8 +15,8 @@ from stoplab.defender.identification.chain import (
 )
 from stoplab.defender.identification.phases import fit_attack, overlay
 from stoplab.defender.identification.runs import Runs
-from stoplab.defender.identification.smoothing import INTRUSION_TAIL, QUIET_TAIL, count_mixture, smoothed_by_stops
-from stoplab.defender.identification.unseen import with_steady_attacks, with_surges
+from stoplab.defender.identification.smoothing import INTRUSION_TAIL, QUIET_TAIL, count_mixture, smoothed_tables
+from stoplab.defender.identification.unseen import blurred, with_steady_attacks, with_surges
 from stoplab.defender.observations import Channel, Observations, Regimes
 
 # From the simplest up, which is the order of preference among those that fit equally well.
@@ -62,14 +62,16 @@ def fit_quiet(design: Design, runs: Runs) -> Chain:
 
 def fit_rest(design: Design, chain: Chain, quiet: Runs, intrusions: Runs) -> Fit:
     """The whole fit, given the `chain` of the quiet runs."""
-    if design.kind == "phases":
-        seen = overlay(chain, fit_phases(design, chain, intrusions), quiet.steps.bins) if intrusions.rows else None
-        if seen and not are_scarce(quiet, intrusions):
-            return Fit(chain, seen)
+    bins = quiet.steps.bins
+    if design.kind == "phases" and are_scarce(quiet, intrusions):
+        chain, rough = blurred(chain, bins), fit_quiet(Design("regimes", ROUGH_LOADS), quiet.thinned(SAMPLE))
+        rough = blurred(rough, bins)
+        seen = overlay(chain, fit_phases(design, chain, intrusions), bins) if intrusions.rows else None
         # By Laplace's rule, the next attack is as likely to be of a new kind as to be like any one of those seen.
-        rough = fit_quiet(Design("regimes", ROUGH_LOADS), quiet.thinned(SAMPLE))
-        intrusion = with_steady_attacks(seen, 1 / (intrusions.onsets + 1), rough, quiet.steps.bins)
+        intrusion = with_steady_attacks(seen, 1 / (intrusions.onsets + 1), rough, quiet)
         return Fit(*with_surges(chain, intrusion, rough, quiet))
+    if design.kind == "phases":
+        return Fit(chain, overlay(chain, fit_phases(design, chain, intrusions), bins))
     if design.kind in ("joint", "regimes"):
         start = labelled_chain(intrusions, _labels(design, intrusions), INTRUSION_TAIL, entries=chain.size)
         return Fit(chain, fit_chain(start, intrusions, INTRUSION_TAIL, chain, memory=design.kind != "joint"))
@@ -96,7 +98,7 @@ def _single(kind: str, runs: Runs, tail: float) -> Chain:
 
 def from_histograms(kind: str, histograms: np.ndarray, bins: Bins, tail: float) -> Chain:
     """The chain of one regime, for histograms [stops taken, channel, bin]."""
-    estimate = count_mixture if kind == "mixture" else smoothed_by_stops
+    estimate = count_mixture if kind == "mixture" else smoothed_tables
     return Chain(np.ones((1, 1)), np.ones((1, 1)), estimate(histograms[:, :, None], bins, tail))
 
 

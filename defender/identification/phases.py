@@ -13,7 +13,7 @@ import numpy as np
 from stoplab.defender.identification.bins import Bins
 from stoplab.defender.identification.chain import Chain, chain_from, converge, expect, labelled_chain
 from stoplab.defender.identification.runs import Runs
-from stoplab.defender.identification.smoothing import INTRUSION_TAIL, smoothed_by_stops
+from stoplab.defender.identification.smoothing import INTRUSION_TAIL, smoothed_tables
 from stoplab.defender.observations import normalized
 
 
@@ -39,11 +39,17 @@ def fit_attack(quiet: Chain, runs: Runs, labels: np.ndarray) -> Chain:
             tables = normalized(added + 1e-12)
         entries = seen.entries.reshape(quiet.size, phases, quiet.size).sum(axis=(0, 2))[None]
         moves = seen.moves.reshape(phases, quiet.size, phases, quiet.size).sum(axis=(1, 3))
-        return chain_from(entries, moves, smoothed_by_stops(added, bins, INTRUSION_TAIL)), seen.log_likelihood.sum()
+        return chain_from(entries, moves, smoothed_tables(added, bins, INTRUSION_TAIL)), seen.log_likelihood.sum()
 
     start = labelled_chain(runs, labels, INTRUSION_TAIL)
     silence = np.eye(len(bins))[0]
     return converge(improve, replace(start, tables=(start.tables + silence + bins.power_law(2)) / 3), runs)
+
+
+def side_by_side(matrices: Sequence[np.ndarray]) -> np.ndarray:
+    """The block-diagonal matrix."""
+    blocks = list(enumerate(matrices))
+    return np.block([[a if i == j else np.zeros((len(a), b.shape[1])) for j, b in blocks] for i, a in blocks])
 
 
 def either(chains: Sequence[Chain], weights: Sequence[float], switch: float = 0.0) -> Chain:
@@ -51,8 +57,6 @@ def either(chains: Sequence[Chain], weights: Sequence[float], switch: float = 0.
     before = max(len(chain.entry) for chain in chains)
     entries = [np.broadcast_to(chain.entry, (before, chain.size)) for chain in chains]
     entry = normalized(np.hstack([weight * each for each, weight in zip(entries, weights, strict=True)]))
-    moves = np.zeros((entry.shape[1],) * 2)
-    for chain, end in zip(chains, np.cumsum([chain.size for chain in chains]), strict=True):
-        moves[end - chain.size : end, end - chain.size : end] = chain.moves
+    moves = side_by_side([chain.moves for chain in chains])
     tables = np.concatenate([chain.tables for chain in chains], axis=2)
     return Chain(entry, (1 - switch) * moves + switch * entry.mean(axis=0), tables)

@@ -54,7 +54,7 @@ def try_quiet_days(model: Model, design: Design, quiet: Runs, intrusions: Runs) 
 
     span = days.rows * seconds / DAY
     most = MOST_A_DAY * span
-    false_stops = np.sum([_false_stops(*day, 3 * most / len(days)) for day in held_out], axis=0)
+    false_stops = np.sum([false_stops_by_threshold(*day, 3 * most / len(days)) for day in held_out], axis=0)
     totals = np.sort(_totals(steps.counts[days.index]))[::-1]
     ranks = np.unique(np.geomspace(1, max(1, min(most, len(totals))), 40).astype(int)) - 1
     levels = np.unique(totals[ranks] + 1)
@@ -80,7 +80,7 @@ def _totals(counts: np.ndarray) -> np.ndarray:
     return np.maximum(counts, 0).sum(axis=1)
 
 
-def _false_stops(belief: Filter, counts: np.ndarray, most: float) -> np.ndarray:
+def false_stops_by_threshold(belief: Filter, counts: np.ndarray, most: float) -> np.ndarray:
     """A day's false stops at each threshold, with a fresh start after each. Infinite below one with over `most`."""
     belief.reset()
     unbroken = belief.run(counts)

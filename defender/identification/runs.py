@@ -8,7 +8,7 @@ import numpy as np
 
 from stoplab.defender.identification.bins import Bins
 from stoplab.defender.observations import MAX_CHANNELS
-from stoplab.errors import StoplabError
+from stoplab.errors import StoplabError, choices
 from stoplab.stream.trace import MISSING, Trace
 
 LONGEST = 3000  # steps; a longer run is cut, so that part of it can be held out
@@ -124,13 +124,14 @@ def observed_channels(trace: Trace) -> list[str]:
 
 def counts_of(trace: Trace, channels: Sequence[str]) -> np.ndarray:
     """The trace's counts of these channels, in this order."""
-    lacking = [name for name in channels if name not in trace.channels]
-    if lacking:
-        raise StoplabError(
-            f"The trace has no column '{lacking[0]}'; its channels are {', '.join(trace.channels)}. "
-            "Use traces and a model with the same channels."
-        )
+    for name in channels:
+        if name not in trace.channels:
+            raise StoplabError(f"A trace lacks the channel '{name}', which is needed. {choices(name, trace.channels)}")
     return np.ascontiguousarray(trace.counts[:, [trace.channels.index(name) for name in channels]])
+
+
+def stops_in_force(trace: Trace) -> np.ndarray:
+    return np.zeros(len(trace), int) if trace.stops_taken is None else np.maximum(trace.stops_taken, 0)
 
 
 def gather(traces: Sequence[Trace], channels: Sequence[str] | None = None) -> Steps:
@@ -143,10 +144,11 @@ def gather(traces: Sequence[Trace], channels: Sequence[str] | None = None) -> St
     parts, episodes = [], 0
     for number, trace in enumerate(traces):
         lengths, none = np.diff(trace.bounds()), np.zeros(len(trace), int)
-        stops = none if trace.stops_taken is None else np.maximum(trace.stops_taken, 0)
         actions = none.astype(object) if trace.attacker_action is None else trace.attacker_action
         episode = np.repeat(np.arange(len(lengths)) + episodes, lengths)
-        parts.append((counts_of(trace, channels), labels_of(trace), stops, actions, episode, none + number))
+        parts.append(
+            (counts_of(trace, channels), labels_of(trace), stops_in_force(trace), actions, episode, none + number)
+        )
         episodes += len(lengths)
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     if not columns or not (observed := (columns[0] != MISSING).any(axis=1)).any():

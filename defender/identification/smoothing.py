@@ -26,20 +26,27 @@ def smoothed(histograms: np.ndarray, bins: Bins, fallback: np.ndarray) -> np.nda
     predictions = np.stack([*(np.maximum(other, 0) / np.maximum(samples - 1, 1) for other in others), fallback])
 
     prior = np.reshape([0.1, 0.5, 0.5, 1.0], (-1,) + (1,) * histograms.ndim)
-    blend = np.ones_like(prior)
+    # A weight that is too small grows in a few rounds, while one that is too large takes hundreds to shrink.
+    blend = (samples + 1) ** np.reshape([1, 0.5, 0.3, 0], prior.shape)
     for _ in range(12):
         shares = blend * predictions
         blend = prior + (shares * (histograms / shares.sum(axis=0))).sum(axis=-1, keepdims=True)
     return normalized((blend * parts).sum(axis=0))
 
 
-def smoothed_by_stops(histograms: np.ndarray, bins: Bins, tail: float) -> np.ndarray:
-    """Tables for histograms whose first axis is the stops taken. Each falls back on the table of all of them."""
-    pooled = smoothed(histograms.sum(axis=0), bins, bins.power_law(tail))
-    if len(histograms) == 1:
-        return pooled[None]
-    # Without its last term, a variant would be surer about unseen counts than all the data together.
-    return 0.9 * smoothed(histograms, bins, pooled) + 0.1 * pooled
+def smoothed_tables(histograms: np.ndarray, bins: Bins, tail: float) -> np.ndarray:
+    """Tables for histograms [stops taken, channel, regime, bin].
+
+    A variant falls back on its regime's table, a regime on its channel's, and a channel on a power law.
+    """
+    whole = histograms.sum(axis=(0, 2), keepdims=True)
+    tables = smoothed(whole, bins, bins.power_law(tail))
+    # No part of the data may be surer about an unseen count than all of it together.
+    floor = bins.power_law(tail) / (whole.sum(axis=-1, keepdims=True) + 1)
+    for part in (histograms.sum(axis=0, keepdims=True), histograms):
+        if part.shape != tables.shape:
+            tables = normalized(np.maximum(smoothed(part, bins, tables), floor))
+    return tables
 
 
 def count_mixture(histograms: np.ndarray, bins: Bins, tail: float) -> np.ndarray:

@@ -16,28 +16,36 @@ from stoplab.defender.identification.phases import either, overlay
 from stoplab.defender.identification.runs import Runs
 from stoplab.defender.observations import normalized
 
-STEADY_RATES = (2.0, 5.0, 11.0, 24.0)  # counts a step
+# Rates are counts a step, in units of 1, or of a tenth of the channel's median if that is more.
+STEADY_RATES = (2.0, 5.0, 11.0, 24.0)
 STEADY_SHAPE = 20.0  # of their negative binomials: just wide enough to cover the rates between
-FLOOD = 40  # counts a step from which on any rate is as likely as any other
-SURGE_RATES = (3.0, 15.0)
-SURGE_SHAPE = 1.5
+FLOOD = 40  # from here up, any rate is as likely as any other
+SURGE_RATES = (3.0, 12.0, 40.0)
+SURGE_SHAPE = 2.0
 SURGE_STEPS = 200
 MOST_PHASES = 64
+BLUR = 0.25
 
 
-def with_steady_attacks(seen: Chain | None, share: float, traffic: Chain, bins: Bins) -> Chain:
-    """The intrusions `seen`, or with probability `share` a steady attack on top of `traffic`."""
-    flood = normalized(bins.power_law(1) * (bins.edges >= min(FLOOD, bins.edges[-1])))
-    rates = np.vstack([bins.negative_binomial(STEADY_RATES, STEADY_SHAPE), flood])
-    steady = _on_top(traffic, np.broadcast_to(rates, (traffic.tables.shape[1], *rates.shape)), bins)
-    return either([seen, steady], [1 - share, share]) if seen else steady
+def blurred(quiet: Chain, bins: Bins) -> Chain:
+    """`quiet`, allowing for counts near those seen. Alerts that came in fours may come singly on another day."""
+    return replace(quiet, tables=(1 - BLUR) * quiet.tables + BLUR * quiet.tables @ bins.kernels[1])
+
+
+def with_steady_attacks(seen: Chain | None, share: float, traffic: Chain, runs: Runs) -> Chain:
+    """The intrusions `seen`, or with probability `share` a steady attack or a flood on top of `traffic`."""
+    bins, units = runs.steps.bins, _units(runs)
+    steady = bins.negative_binomial(STEADY_RATES * units, STEADY_SHAPE)
+    flood = normalized(bins.power_law(1) * (bins.edges >= np.minimum(FLOOD * units[:, None], bins.edges[-1])))
+    unseen = either([_on_top(traffic, rates, bins) for rates in (steady, flood)], [0.5, 0.5])
+    return either([seen, unseen], [1 - share, share]) if seen else unseen
 
 
 def with_surges(quiet: Chain, intrusion: Chain, traffic: Chain, runs: Runs) -> tuple[Chain, Chain]:
     """Both chains, once quiet spells may have surges on top of `traffic`: about one in a recording like `runs`."""
     bins = runs.steps.bins
-    reach = bins.centres[(normalized(runs.histograms()[:, 0] + 1e-9).cumsum(axis=1) < 0.999).sum(axis=1)]
-    rates = bins.negative_binomial(np.minimum(SURGE_RATES, reach[:, None] / 2 + 0.1), SURGE_SHAPE)
+    means = np.minimum(SURGE_RATES * _units(runs), _quantile(runs, 0.999) / 2 + 0.1)
+    rates = bins.negative_binomial(means, SURGE_SHAPE)
     surge = _on_top(traffic, rates, bins, switch=0.02)
     begins, ends = 1 / (runs.rows + 2), 1 / min(SURGE_STEPS, 2 + runs.rows / 50)
     moves = np.block(
@@ -49,6 +57,16 @@ def with_surges(quiet: Chain, intrusion: Chain, traffic: Chain, runs: Runs) -> t
     onset = np.broadcast_to(intrusion.entry, (quiet.size, intrusion.size))
     onset = np.vstack([onset, np.tile(quiet.entry @ onset, (surge.size, 1))])
     return replace(either([quiet, surge], [ends, begins]), moves=moves), replace(intrusion, entry=onset)
+
+
+def _quantile(runs: Runs, share: float) -> np.ndarray:
+    """[channel, 1]: the count that this share of the steps do not exceed."""
+    below = runs.histograms().cumsum(axis=-1)
+    return runs.steps.bins.centres[(below < share * below[..., -1:]).sum(axis=-1)]
+
+
+def _units(runs: Runs) -> np.ndarray:
+    return np.maximum(1, _quantile(runs, 0.5) / 10)
 
 
 def _on_top(traffic: Chain, rates: np.ndarray, bins: Bins, switch: float = 0.0) -> Chain:

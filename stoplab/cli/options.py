@@ -30,3 +30,11 @@ BaselineModel = Annotated[str | None, typer.Option("--model", help="The model fo
 StopActions = Annotated[str | None, typer.Option(metavar="A,B,...", help="What the stops do, first to last.")]
 Force = Annotated[bool, typer.Option("--force", help="Run a policy made with another step length or IDS.")]
 Figures = Annotated[str | None, typer.Option(metavar="svg|pdf", help="Also save each figure, for a paper.")]
+Traces = Annotated[list[Path], typer.Argument(metavar="TRACE...", help="Traces, as .csv or .parquet files.")]
+Stops = Annotated[int, typer.Option(help="The number of stops that the defender has.")]
+Kind = Annotated[
+    str, typer.Option(help="plain, mixture, stops, joint, phases, regimes, or auto for the held-out best.")
+]
+Channels = Annotated[list[str] | None, typer.Option("--channel", help="Use only this channel. Repeat it for more.")]
+Probability = Annotated[float | None, typer.Option("--p", help="The probability that a step starts an intrusion.")]
+HtmlReport = Annotated[Path | None, typer.Option("--report", help="Write an HTML report to this file.")]

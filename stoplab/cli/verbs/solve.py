@@ -64,9 +64,8 @@ def _within_budget(
 
     began = time.perf_counter()
     budgeted = solve_for_budget(model, budget)
-    thresholds = [budgeted.belief.level] * model.stops
-    value = estimate_value(model, thresholds, affordable(model, 2e7, least=10), seed)
-    values = {"value": value.mean, "margin": value.margin, "thresholds": thresholds, "exact": False}
+    value = estimate_value(budgeted.policy, affordable(model, 2e7, least=10), seed)
+    values = {"value": value.mean, "margin": value.margin, "thresholds": budgeted.policy.thresholds, "exact": False}
     values |= {"seconds": time.perf_counter() - began, "budget": budgeted.facts(), "policy": out, "report": report}
     if out:
         save_policy(budgeted.policy, out)

@@ -1,0 +1,34 @@
+"""A table of histograms: one row a count, with the columns channel, intrusion, value and count."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from stoplab.defender.identification.histograms import Histograms
+from stoplab.errors import StoplabError
+from stoplab.stream import trace_csv
+from stoplab.stream.trace import MISSING
+from stoplab.stream.trace_columns import column_name, to_trace
+
+COLUMNS = {"channel", "intrusion", "value", "count"}
+MAX_BYTES = 2**21
+
+
+def read_histograms(path: str | Path) -> Histograms | None:
+    """The histograms of a CSV file, or None if it is not a table of them. Rows for the same value add up."""
+    path = Path(path)
+    if path.suffix.lower() == ".parquet" or not path.is_file() or path.stat().st_size > MAX_BYTES:
+        return None
+    table = trace_csv.read(path)
+    names = list(map(column_name, table.names))
+    if set(names) - {""} != COLUMNS:
+        return None
+    # With each channel as an episode, the cells are read and checked as those of a trace are.
+    rows = to_trace(replace(table, names=["episode" if name == "channel" else name for name in names]))
+    values, steps = (rows.counts[:, rows.channels.index(name)].tolist() for name in ("value", "count"))
+    histograms: dict[str, tuple[Counter[int], Counter[int]]] = defaultdict(lambda: (Counter(), Counter()))
+    for channel, state, value, count in zip(rows.episode.tolist(), rows.intrusion.tolist(), values, steps, strict=True):
+        if MISSING in (state, value, count):
+            raise StoplabError(f"{path}: a row of the channel '{channel}' has an empty cell. Fill it in, or remove it.")
+        histograms[str(channel).lower()][state][value] += count
+    return dict(sorted(histograms.items()))

@@ -1,0 +1,156 @@
+"""Domain randomization: one policy for a family of models around the identified one.
+
+Thresholds alone cannot serve such a family: under twice the load, the nominal filter takes quiet for intrusion whatever
+its threshold. So the policy's filter holds the client load and the attacker as hidden too, and infers them as it goes.
+T-SPSA then learns its thresholds on episodes drawn evenly from the family.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stoplab.defender.arena import affordable
+from stoplab.defender.identification.bins import Bins
+from stoplab.defender.identification.chain import SAMPLE, Chain
+from stoplab.defender.identification.choice import choose
+from stoplab.defender.identification.fitting import Identification, identification, single_threaded
+from stoplab.defender.identification.kinds import Design, Fit, are_scarce, fit, fit_phases, fit_quiet
+from stoplab.defender.identification.phases import either, overlay, side_by_side
+from stoplab.defender.identification.runs import Runs
+from stoplab.defender.learner import Spsa, learn
+from stoplab.defender.metrics import Estimate
+from stoplab.defender.model import Model, upper_bound
+from stoplab.defender.observations import MAX_REGIMES, normalized
+from stoplab.defender.policy import Policy
+from stoplab.defender.rules import UpperBound
+from stoplab.defender.simulator import simulate_together
+from stoplab.defender.solver import solve
+from stoplab.errors import StoplabError
+from stoplab.stream.trace import Trace
+
+STRANGER = 0.3  # the filter's prior on an attacker unlike those recorded
+LOAD_CHANGE = 0.002  # a step
+MOST_FACTOR = 10
+
+
+@dataclass(frozen=True)
+class Member:
+    """One model of the family, and each policy's reward in it."""
+
+    name: str
+    upper_bound: float
+    randomized: Estimate
+    nominal: Estimate
+
+
+@dataclass(frozen=True)
+class Randomization:
+    policy: Policy
+    nominal: Policy
+    members: tuple[Member, ...]
+
+    def summary(self, which: str) -> dict[str, float | str]:
+        """The mean reward of the ``randomized`` or the ``nominal`` policy, and its worst case by share of the bound."""
+        rewards = np.array([getattr(member, which).mean for member in self.members])
+        shares = rewards / [member.upper_bound for member in self.members]
+        at = int(shares.argmin())
+        worst = {"worst": float(rewards[at]), "worst_share": float(shares[at]), "worst_model": self.members[at].name}
+        return {"mean": float(rewards.mean()), "mean_share": float(shares.mean()), **worst}
+
+
+@single_threaded()
+def randomize(
+    traces: Trace | Sequence[Trace],
+    stops: int = 1,
+    *,
+    loads: Sequence[float] = (0.5, 2.0),
+    p_factors: Sequence[float] = (0.5, 2.0),
+    resamples: int = 3,
+    intrusion_probability: float | None = None,
+    seed: int = 0,
+    say: Callable[[str], None] = lambda _: None,
+) -> Randomization:
+    """Learn a policy for these multiples of the recorded client load and of `p`, each attacker, and resampled data."""
+    if not all(1 / MOST_FACTOR <= factor <= MOST_FACTOR for factor in (*loads, *p_factors)):
+        raise StoplabError(f"A multiple of the load or of p must be from {1 / MOST_FACTOR:g} to {MOST_FACTOR}.")
+    traces = [traces] if isinstance(traces, Trace) else traces
+    say("Fitting the family")
+    found = identification(traces, stops, intrusion_probability=intrusion_probability, quiet_days=False)
+    if are_scarce(found.quiet, found.intrusions):
+        raise StoplabError(
+            "Randomization needs recorded experiments with many intrusions. For logs with few or none, use identify "
+            "and solve: that model already allows for busier days and for attacks never seen."
+        )
+    design = found.choice.design
+    if design.kind != "phases":  # only this kind tells the clients' counts from the attacker's
+        design = choose(found.quiet, found.intrusions, "phases").design
+    bins, quiet = found.quiet.steps.bins, fit_quiet(design, found.quiet)
+    attack = fit_phases(design, quiet, found.intrusions)
+
+    family = {"nominal": found.model}
+    family |= {f"load × {load:g}": found.model_of(_under(load, quiet, attack, bins)) for load in loads}
+    p = found.model.intrusion_probability
+    family |= {f"p × {factor:g}": replace(found.model, intrusion_probability=p * factor) for factor in p_factors}
+    family |= _refitted(found, design, traces, resamples, seed)
+
+    say("Learning")
+    nominal = replace(solve(found.model, seed=seed).policy, name="nominal")
+    wary = found.model_of(_any_load(sorted({1.0, *loads}), quiet, _with_strangers(attack, bins), bins))
+    settings = Spsa(iterations=100, a=1.5, sort=False)
+    learned = learn(wary, seed, settings, worlds=list(family.values()), start=nominal.thresholds).policy
+    policy = replace(learned, name="randomized", provenance={**learned.provenance, "family": list(family)})
+    say("Scoring")
+    episodes = affordable(wary, 3e7, least=500)
+    members = (_member(name, world, policy, nominal, episodes, seed) for name, world in family.items())
+    return Randomization(policy, nominal, tuple(members))
+
+
+def _under(load: float, quiet: Chain, attack: Chain, bins: Bins) -> Fit:
+    clients = replace(quiet, tables=bins.scaled(quiet.tables, load))
+    if load < 1:  # thinning empties the tail, and no count may become impossible
+        clients = replace(clients, tables=0.98 * clients.tables + 0.02 * quiet.tables)
+    return Fit(clients, overlay(clients, attack, bins))
+
+
+def _any_load(loads: Sequence[float], quiet: Chain, attack: Chain, bins: Bins) -> Fit:
+    if len(loads) * quiet.size * (attack.size + 1) > MAX_REGIMES:
+        raise StoplabError(f"{len(loads)} loads need over {MAX_REGIMES} regimes. Give --load fewer values.")
+    fits = [_under(load, quiet, attack, bins) for load in loads]
+    intrusions = [each.intrusion for each in fits]
+    # An intrusion begins under the load that held before it.
+    intrusion = replace(either(intrusions, [1] * len(fits)), entry=side_by_side([each.entry for each in intrusions]))
+    return Fit(either([each.quiet for each in fits], [1] * len(fits), LOAD_CHANGE), intrusion)
+
+
+def _with_strangers(attack: Chain, bins: Bins) -> Chain:
+    """`attack`, or its actions in any order, at full strength or weaker, or sporadic small counts on any channel."""
+    visits = normalized(sum(attack.entry @ np.linalg.matrix_power(attack.moves, steps) for steps in range(30)))
+    shuffled = visits @ attack.tables
+    sporadic = np.broadcast_to(0.5 * np.eye(len(bins))[0] + 0.5 * bins.power_law(1.5), shuffled.shape)
+    tables = np.concatenate([shuffled, bins.scaled(shuffled, 0.3), sporadic], axis=2)
+    return either([attack, Chain(np.full((1, 3), 1 / 3), np.eye(3), tables)], [1 - STRANGER, STRANGER], switch=0.01)
+
+
+def _refitted(
+    found: Identification, design: Design, traces: Sequence[Trace], resamples: int, seed: int
+) -> Iterator[tuple[str, Model]]:
+    """The model of each attacker alone, if there are several, and those of bootstrap resamples of the runs."""
+    quiet, intrusions, random = found.quiet.thinned(SAMPLE), found.intrusions, np.random.default_rng(seed)
+    names = np.array([str(trace.provenance.get("attacker", f"of trace {at}")) for at, trace in enumerate(traces, 1)])
+    attackers = names[intrusions.steps.trace[intrusions.start]]
+    for name in dict.fromkeys(attackers) if len(set(attackers)) > 1 else ():
+        yield f"attacker {name}", found.model_of(fit(design, quiet, intrusions[attackers == name].thinned(SAMPLE)))
+
+    def resampled(runs: Runs) -> Runs:
+        return runs[random.integers(len(runs), size=len(runs))].thinned(SAMPLE)
+
+    for number in range(1, resamples + 1):
+        yield f"resample {number}", found.model_of(fit(design, resampled(found.quiet), resampled(intrusions)))
+
+
+def _member(name: str, world: Model, randomized: Policy, nominal: Policy, episodes: int, seed: int) -> Member:
+    """Each reward is the upper bound plus the paired lead over it, which takes out the noise of the start times."""
+    bound = upper_bound(world)
+    _, *results = simulate_together(world, [Policy(world, UpperBound()), randomized, nominal], episodes, seed)
+    return Member(name, bound, *(Estimate(bound + each.lead.mean, each.lead.margin) for each in results))
