@@ -1,17 +1,10 @@
 """One real Kafka and Spark for the whole test run. pyproject.toml loads this as a plugin."""
 
-import os
-
 import pytest
 
 
-def pytest_configure():
-    # The tests kill and remove their cluster, so it must never be the one that the developer is using.
-    os.environ.setdefault("STOPLAB_OWNER", f"tests-{os.getpid()}")
-
-
 @pytest.fixture(scope="session")
-def session_cluster():
+def session_cluster(own_labs):
     from stoplab.stream import cluster
 
     yield cluster

@@ -31,7 +31,7 @@ class PlayedLab:
     def counts(self, step):
         """What the step's observation must be."""
         draw = random.Random(f"{self.seed}/{step}")
-        return draw.randrange(6), draw.randrange(9), draw.randrange(12)
+        return draw.randrange(14), draw.randrange(30), draw.randrange(16)
 
     def events(self, step):
         severe, warning, logins = self.counts(step)
