@@ -4,6 +4,13 @@ from .defender.belief import Filter as Filter
 from .defender.budget import solve_for_budget as solve_for_budget
 from .defender.environment import Outcome as Outcome
 from .defender.environment import run_episode as run_episode
+from .defender.game.attacker import Adversary as Adversary
+from .defender.game.equilibrium import best_response as best_response
+from .defender.game.equilibrium import exploitability as exploitability
+from .defender.game.equilibrium import solve_game as solve_game
+from .defender.game.fictitious import fictitious_play as fictitious_play
+from .defender.game.game import Game as Game
+from .defender.game.play import simulate_game as simulate_game
 from .defender.identification.fitting import identify as identify
 from .defender.identification.histograms import identify_histograms as identify_histograms
 from .defender.learner import learn as learn
@@ -41,6 +48,7 @@ from .emulation.topology import load_lab as load_lab
 from .errors import StoplabError as StoplabError
 from .experiments.attack import attack as attack
 from .experiments.collect import collect as collect
+from .experiments.duel import duel as duel
 from .experiments.evaluate import evaluate as evaluate
 from .experiments.live import LiveSource as LiveSource
 from .experiments.watching import watch as watch

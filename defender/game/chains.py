@@ -1,0 +1,208 @@
+"""A defender as its attacker sees it: a Markov chain on the one statistic that its rule keeps.
+
+The statistic lives on a fine grid, with a point on each side of every threshold. A value between two points is split
+between them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, reduce
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from stoplab.defender.game.game import Game
+from stoplab.defender.game.mixed import Mixed, Plan
+from stoplab.defender.grid import belief_grid, logit, sigmoid
+from stoplab.defender.model import CONTINUE, STOP, Model, informed_values
+from stoplab.defender.observations import Channel, Floats, Integers
+from stoplab.defender.policy import Policy
+from stoplab.defender.rules import Cusum, MovingSum, StoppingSets, Thresholds, UpperBound, cusum_scores
+
+POINTS = 500
+MAX_COUNT = 30_000  # of a count threshold whose chain is built
+SUREST = 1 - 1e-13  # the last belief that the grid tells from certainty
+_HAIR = 1e-9  # between the two points at a threshold
+_LISTED = 4096  # joint outcomes of several channels; more are merged on a lattice
+_LATTICE = 0.005
+_DECISIVE = 60.0  # log-odds
+
+
+class Moves(NamedTuple):
+    """The probabilities [point, next point]."""
+
+    quiet: Floats
+    onset: Floats
+    intrusion: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    points: Floats  # values of the statistic
+    opening: Floats  # their probabilities after row 0
+    stop: Floats  # [state, stops left - 1, point]
+    moves: Callable[[int, int], Moves]  # of (stops left - 1, the defender's action)
+
+
+class Scores(NamedTuple):
+    """What one row adds to a statistic, in rising order, and the probabilities [state, score]."""
+
+    values: Floats
+    masses: Floats
+
+
+def chain_of(game: Game, policy: Policy) -> Chain | None:
+    """The policy's chain, or None if one number does not sum up what it and the network remember."""
+    if not game.model.observations.memoryless:
+        return None
+    if isinstance(rule := policy.rule, Cusum):
+        return _cusum_chain(game, policy.model, np.array(rule.levels))
+    if isinstance(rule, MovingSum) and rule.window == 1 and max(rule.levels) <= MAX_COUNT:
+        return _count_chain(game, rule)
+    if isinstance(rule, UpperBound):
+        values = informed_values(policy.model)
+        stop = np.repeat((values[:, STOP] > values[:, CONTINUE])[..., None], 2, axis=2).astype(float)
+        return Chain(np.array([0.0, 1.0]), np.array([1.0, 0.0]), stop, lambda level, action: Moves(*[np.eye(2)] * 3))
+    plan = plan_of(policy)
+    return plan_chain(game, policy.model, plan) if plan and policy.model.observations.memoryless else None
+
+
+def plan_of(policy: Policy) -> Plan | None:
+    """The plan of a rule that looks at the belief alone."""
+    if isinstance(rule := policy.rule, Mixed):
+        return rule.plan
+    if not isinstance(rule, Thresholds | StoppingSets):
+        return None
+    ends = (
+        rule.thresholds if isinstance(rule, Thresholds) else [e for each in rule.sets for e in np.ravel(each) if e < 1]
+    )
+    if max(ends, default=0) > 1 - 1e-6:
+        sides = np.array([np.nextafter(ends, 0), ends])
+    else:
+        sides = np.array([sigmoid(logit(ends) - _HAIR), ends])
+    p, levels = policy.model.intrusion_probability, range(1, policy.model.stops + 1)
+    high = sigmoid(np.linspace(4.5, np.clip(logit(max(ends, default=0)), 4.5, 30), POINTS // 4))
+    knots = np.unique(np.minimum(np.concatenate([belief_grid(p, POINTS), high, sides.ravel()]), SUREST))
+    stop = np.array([[rule.stop_probability(belief, left) for belief in knots.tolist()] for left in levels])
+    return Plan(knots, stop, np.tile(p * (1 - knots), (len(stop), 1)), np.tile(knots, (len(stop), 1)))
+
+
+def refined(plan: Plan) -> Plan:
+    """The plan on its own knots and, if they are too few to follow its belief, on a grid's as well."""
+    if len(plan.knots) >= POINTS:
+        return plan
+    grid = belief_grid(float(np.clip(plan.priors.min(), 1e-6, 0.5)), POINTS)
+    return plan.at(np.unique(np.minimum(np.append(plan.knots, grid), plan.knots[-1])))
+
+
+def log_odds(beliefs: Floats) -> Floats:
+    return np.clip(logit(beliefs), -1e3, 1e3)
+
+
+def plan_chain(game: Game, model: Model, plan: Plan) -> Chain:
+    """The chain of a plan whose filter takes its likelihoods from `model`."""
+    plan = refined(plan)
+    nodes, bases = log_odds(plan.knots), log_odds(plan.priors)
+    scores = _log_ratios(game, model)
+
+    def moves(level: int, action: int) -> Moves:
+        return _moves(nodes, bases[level], scores(game.stops - 1 - level + action))
+
+    return Chain(plan.knots, (plan.knots == 0).astype(float), np.array([plan.stop, plan.stop]), moves)
+
+
+def _cusum_chain(game: Game, model: Model, levels: Floats) -> Chain:
+    top, scores = max(levels.max(), 0.0), _log_ratios(game, model)
+    # Past the highest level the rule stops at once, but how far past decides whether it stops again.
+    grid = [np.linspace(0, top, POINTS), top + np.geomspace(0.02, 200, POINTS // 4), levels, levels - _HAIR]
+    return _level_chain(game, np.unique(np.maximum(np.concatenate(grid), 0)), levels, scores, remembers=True)
+
+
+def _count_chain(game: Game, rule: MovingSum) -> Chain:
+    levels = np.maximum(np.ceil(rule.levels), 0)
+    counts = np.arange(int(levels.max()) + 2)
+    channels = [game.model.observations.channels[game.model.channels.index(name)] for name in rule.channels]
+
+    @cache
+    def scores(taken: int) -> Scores:
+        tables = np.array([_rebinned(channel, taken, counts) for channel in channels]).swapaxes(0, 1)
+        below = np.array([reduce(lambda a, b: np.convolve(a, b)[: len(counts) - 1], rows[:, :-1]) for rows in tables])
+        return Scores(counts.astype(float), np.column_stack([below, 1 - below.sum(axis=1)]))
+
+    points = np.unique(np.concatenate([levels, levels - 1, [0, counts[-1]]]))
+    return _level_chain(game, points, levels, scores, remembers=False)
+
+
+def _level_chain(game: Game, points: Floats, levels: Floats, scores: Callable[[int], Scores], remembers: bool) -> Chain:
+    bases, stop = points * remembers, (points >= levels[:, None]).astype(float)
+    opening = _moves(points, np.zeros(1), scores(0)).quiet[0]
+
+    def moves(level: int, action: int) -> Moves:
+        return _moves(points, bases, scores(game.stops - 1 - level + action))
+
+    return Chain(points, opening, np.array([stop, stop]), moves)
+
+
+def _moves(nodes: Floats, bases: Floats, scores: Scores) -> Moves:
+    quiet, intrusion = landings(nodes, bases, *scores)
+    return Moves(quiet, intrusion, intrusion)
+
+
+@njit(cache=True, error_model="numpy")
+def landings(nodes: Floats, bases: Floats, scores: Floats, masses: Floats) -> Floats:
+    """The probability [state, base, node] that a base plus a score lands on each node."""
+    landed = np.zeros((2, len(bases), len(nodes)))
+    for row in range(len(bases)):
+        cell = 0
+        for outcome in range(len(scores)):
+            point = bases[row] + scores[outcome]
+            while cell < len(nodes) - 2 and nodes[cell + 1] <= point:
+                cell += 1
+            share = min(max((point - nodes[cell]) / max(nodes[cell + 1] - nodes[cell], 1e-300), 0.0), 1.0)
+            for state in range(2):
+                landed[state, row, cell] += masses[state, outcome] * (1 - share)
+                landed[state, row, cell + 1] += masses[state, outcome] * share
+    return landed
+
+
+def _log_ratios(game: Game, model: Model) -> Callable[[int], Scores]:
+    """By stops taken, the log-likelihood ratio that `model` gives to a row that the game's observations produce."""
+    actual = [game.model.observations.channels[column] for column in model.columns_in(game.model.channels)]
+    believed = np.split(cusum_scores(model), model.observations.layout()[1][1:-1], axis=1)
+
+    @cache
+    def scores(taken: int) -> Scores:
+        parts = []
+        for channel, assumed, ratios in zip(actual, model.observations.channels, believed, strict=True):
+            edges = np.union1d(channel.edges, assumed.edges)
+            parts.append(
+                Scores(ratios[min(taken, len(ratios) - 1), assumed.bins(edges)], _rebinned(channel, taken, edges))
+            )
+        values, masses = reduce(_added, parts)
+        order = np.flatnonzero(masses.any(axis=0))
+        order = order[np.argsort(values[order])]
+        return Scores(values[order], np.ascontiguousarray(masses[:, order]))
+
+    variants = max(game.model.observations.variants, model.observations.variants)
+    return lambda taken: scores(min(taken, variants - 1))
+
+
+def _rebinned(channel: Channel, taken: int, edges: Integers) -> Floats:
+    """A channel's probabilities [state, bin] in bins with other edges."""
+    ends = np.append(channel.edges, channel.edges[-1] + 1)
+    below = [np.interp(edges, ends, np.append(0, np.cumsum(row))) for row in channel.after(taken)]
+    return np.maximum(np.diff(below, append=1.0), 0)
+
+
+def _added(first: Scores, second: Scores) -> Scores:
+    if len(first.values) * len(second.values) <= _LISTED:
+        masses = first.masses[:, :, None] * second.masses[:, None, :]
+        return Scores(np.add.outer(first.values, second.values).ravel(), masses.reshape(2, -1))
+    cells = [
+        np.rint(np.clip(each.values, -_DECISIVE, _DECISIVE) / _LATTICE).astype(np.int64) for each in (first, second)
+    ]
+    shifted = [each - each.min() for each in cells]
+    pairs = zip(first.masses, second.masses, strict=True)
+    masses = np.array([np.convolve(np.bincount(shifted[0], a), np.bincount(shifted[1], b)) for a, b in pairs])
+    return Scores((cells[0].min() + cells[1].min() + np.arange(masses.shape[1])) * _LATTICE, masses)

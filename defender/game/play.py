@@ -1,0 +1,162 @@
+"""Simulating the game, on the simulator's sampler.
+
+Prevention is not drawn. As in `Game.score`, a row counts by its discount and by the probability that the intrusion has
+lasted, and an episode is played until that weight is negligible.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from stoplab.defender.arena import on_channels
+from stoplab.defender.belief import opening_weights
+from stoplab.defender.compiled import kernel
+from stoplab.defender.game.attacker import Adversary, Attacker, Move, defenders_statistic
+from stoplab.defender.game.chains import plan_of
+from stoplab.defender.game.mixed import Plan, Tracker, look_up, track, tracker
+from stoplab.defender.metrics import Estimate, estimate
+from stoplab.defender.model import Model
+from stoplab.defender.observations import Floats, Integers
+from stoplab.defender.policy import Policy
+from stoplab.defender.runner import Defender
+from stoplab.defender.sampling import Sampler, World, draw_regime, draw_row, episode_key, random_word, uniform, world_of
+from stoplab.errors import StoplabError
+
+MAX_EPISODES = 10_000_000
+NEGLIGIBLE = 1e-4
+_NOT_YET = 2**62  # the first row of an intrusion that has not been started
+
+
+class Turn(NamedTuple):
+    """A row that both sides have answered."""
+
+    intrusion: bool
+    level: int  # stops left - 1, before the defender's move
+    stop: bool
+    move: Move
+
+
+class Duel:
+    """Any policy against any attacker, in Python, through the objects that also play in a lab."""
+
+    def __init__(self, policy: Policy, attacker: Attacker) -> None:
+        self.game = attacker.game
+        self._columns = policy.columns_for(self.game.defenders_model)
+        self.defender, self.adversary = Defender(policy), Adversary(attacker)
+
+    def turns(self, seed: int, episode: int, defenders_seed: int = 0) -> Iterator[Turn]:
+        game, defender = self.game, self.defender
+        seeds = np.random.SeedSequence([seed, episode]).generate_state(2).tolist()
+        defender.reset(seeds[0] ^ defenders_seed)
+        self.adversary.reset(seeds[1])
+        sampler, weight, move = Sampler(game.model, seed, episode, _NOT_YET), 1.0, Move.WAIT
+        while defender.stops_left and move != Move.ABANDON and weight > NEGLIGIBLE:
+            intrusion, level = sampler.row >= sampler.start, defender.stops_left - 1
+            (counts,) = sampler.draw(1, game.stops - defender.stops_left)
+            stop = defender.observe(counts[self._columns], intrusion=intrusion)
+            if (move := self.adversary.act(counts, defender)) == Move.START:
+                sampler.start = sampler.row
+            weight *= game.discount * (game.survival[level] if intrusion else 1)
+            yield Turn(intrusion, level, stop, move)
+
+    def reward(self, seed: int, episode: int) -> float:
+        turns = list(self.turns(seed, episode))
+        start = next((row for row, turn in enumerate(turns) if turn.intrusion), None)
+        stop_rows = [row for row, turn in enumerate(turns) if turn.stop]
+        return self.game.score(start, stop_rows, len(turns), turns[-1].move == Move.ABANDON)
+
+
+class Side(NamedTuple):
+    """A filter in the compiled loop."""
+
+    tracker: Tracker
+    opening: Floats
+    weights: Floats
+
+
+def side_of(model: Model, plan: Plan) -> Side:
+    return Side(tracker(model, plan), opening_weights(model), opening_weights(model))
+
+
+def rewards_of(
+    attacker: Attacker, defender: Side, seed: int, first: int, episodes: int, negligible: float = NEGLIGIBLE
+) -> Floats:
+    """The defender's reward in each of the episodes numbered from `first`."""
+    game = attacker.game
+    own = attacker.plan and side_of(game.model, attacker.plan)
+    rewards, counts = np.zeros(episodes), np.empty(len(game.model.channels), np.int64)
+    rules = game.rewards, game.survival, float(game.discount), negligible
+    _play(
+        world_of(game.model.observations),
+        *rules,
+        defender,
+        own,
+        attacker.knots,
+        attacker.moves,
+        seed,
+        first,
+        counts,
+        rewards,
+    )
+    return rewards
+
+
+@kernel
+def _begin(side: Side) -> None:
+    for regime in range(side.opening.shape[1]):
+        side.weights[0, regime] = side.opening[0, regime]
+
+
+@kernel
+def _play(
+    world: World,
+    table: Floats,
+    survival: Floats,
+    discount: float,
+    negligible: float,
+    defender: Side,
+    own: Side | None,
+    knots: Floats,
+    moves: Floats,
+    seed: int,
+    first: int,
+    counts: Integers,
+    rewards: Floats,
+) -> None:
+    plan, stops = defender.tracker.plan, len(survival)
+    for episode in range(len(rewards)):
+        key, start, level, row = episode_key(seed, first + episode), _NOT_YET, stops - 1, 0
+        regime, belief, seen, weight = draw_regime(world, key, 0, start, 0), 0.0, 0.0, 1.0
+        _begin(defender)
+        if own is not None:
+            _begin(own)
+        while weight > negligible:
+            state = int(row >= start)
+            stop = int(uniform(random_word(key, -2 - 2 * row)) < look_up(plan.knots, plan.stop[level], belief))
+            if uniform(random_word(key, -3 - 2 * row)) < look_up(knots, moves[state, level], seen):
+                if state:
+                    break
+                start = row + 1
+            rewards[episode] += weight * table[state, stop, level]
+            if stop > level:
+                break
+            weight *= discount * survival[level] if state else discount
+            row, taken = row + 1, stops - 1 - level + stop
+            regime = draw_regime(world, key, row, start, regime)
+            draw_row(world, key, row, regime, taken, counts)
+            belief = track(defender.tracker, defender.weights, belief, level, counts, taken)
+            seen = belief if own is None else track(own.tracker, own.weights, seen, level, counts, taken)
+            level -= stop
+
+
+def simulate_game(policy: Policy, attacker: Attacker, episodes: int | None = None, seed: int = 0) -> Estimate:
+    """The defender's mean reward: by default of 100,000 episodes, or of 3,000 where the rule is not compiled."""
+    if episodes is not None and not 1 <= episodes <= MAX_EPISODES:
+        raise StoplabError(f"Ask for 1 to {MAX_EPISODES:,} episodes.")
+    policy.columns_for(attacker.game.defenders_model)
+    if (plan := plan_of(policy)) and attacker.view is defenders_statistic:
+        defender = side_of(on_channels(policy.model, attacker.game.model.channels), plan)
+        return estimate(rewards_of(attacker, defender, seed, 0, episodes or 100_000))
+    duel = Duel(policy, attacker)
+    return estimate([duel.reward(seed, episode) for episode in range(episodes or 3_000)])

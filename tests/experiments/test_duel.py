@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from stoplab import Game, duel
+from stoplab.defender.game.attacker import Attacker
+from stoplab.defender.model_file import load_model
+from stoplab.defender.policy import Policy
+from stoplab.defender.rules import MovingSum
+from stoplab.stream.trace import read_trace
+
+pytestmark = pytest.mark.docker
+
+
+def test_the_attacker_starts_a_scenario_and_abandons_it_when_the_alerts_come(lab, tmp_path):
+    game = Game(load_model("three-channels"), stops=3)
+    never = Policy(
+        game.defenders_model, MovingSum(channels=("severe", "warning", "logins"), window=50, levels=(1e9,) * 3)
+    )
+    moves = np.ones((2, 3, 2))
+    moves[1, :, 0] = 0
+    attacker = Attacker(game, np.array([39.0, 40.0]), moves)  # starts at once, and abandons at a moving sum of 40
+
+    (bout,) = duel(lab, never, attacker, "novice", 1, trace=tmp_path / "duel.csv", max_rows=80)
+
+    trace = read_trace(tmp_path / "duel.csv")
+    assert (bout.ending, bout.stop_rows) == ("abandoned", ())
+    assert bout.start >= 1
+    assert trace.intrusion.tolist() == [row >= bout.start for row in range(bout.rows)]
+    assert trace.counts.clip(0).sum() >= 40
+    assert bout.reward == game.score(bout.start, [], bout.rows, abandoned=True)
