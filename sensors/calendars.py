@@ -134,7 +134,7 @@ def _with_years(
     )
 
 
-def _zones(days: Mapping[Stream, set[Day]], moments: Sequence[datetime]) -> dict[Stream, tzinfo]:
+def _zones(days: Mapping[Stream, set[Day]], moments: Sequence[datetime]) -> dict[Stream, tzinfo | None]:
     """The zone of each stream's lines that name none. It matters once they meet a time that names one."""
     offsets = {stream: {offset(day.zone) for day in each} for stream, each in days.items()}
     named = {each for found in offsets.values() for each in found if each is not None}
@@ -143,7 +143,7 @@ def _zones(days: Mapping[Stream, set[Day]], moments: Sequence[datetime]) -> dict
             "The logs are not in UTC, and a time that you gave names no zone. "
             "Pass --timezone, or write the time with its offset, as in 2026-03-01T14:30+01:00."
         )
-    zones: dict[Stream, tzinfo] = dict.fromkeys(days, UTC)
+    zones: dict[Stream, tzinfo | None] = dict.fromkeys(days, UTC)
     for stream, found in offsets.items():
         own = [each for each in found if each is not None]
         if None in found and len(own) == 1:  # the same writer changed its form of date

@@ -8,7 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.igzip_lib import IsalError
 
 from stoplab.errors import StoplabError
 from stoplab.sensors.formats.table import Layout, header_layout
@@ -45,7 +46,7 @@ def opened(path: str | Path) -> Iterator[BinaryIO]:
             yield stack.enter_context(decompress(file)) if decompress else file
     except IsADirectoryError:
         raise StoplabError(f"{name} is a folder. Name the logs in it, as in {Path(path) / 'auth.log*'}.") from None
-    except (EOFError, isal_zlib.error, lzma.LZMAError, igzip.BadGzipFile) as error:
+    except (EOFError, IsalError, lzma.LZMAError, igzip.BadGzipFile) as error:  # type: ignore[misc]
         raise StoplabError(f"{name} is damaged: {error}. Unpack what is left of it, and read that.") from None
     except OSError as error:
         raise StoplabError(f"Cannot read {name}: {error.strerror or error}.") from None

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from arro3.core import Array, DataType, Table, dictionary_dictionary, dictionary_indices
@@ -20,6 +21,7 @@ MAX_COUNT = 10**15
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _WHOLE = re.compile(r"\+?(\d{1,15})(?:[.,](?:0{1,2}|0{4,}))?", re.ASCII)  # 1.000 may be a thousand
+_THOUSANDS = re.compile(r"(?<=\d)[ ']+(?=\d{3}\b)")
 _EXPONENT = re.compile(r"\d(?:[.,]\d+)?e\+?\d\d?", re.ASCII)
 _NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT
 
@@ -47,6 +49,7 @@ def column_name(cell: str) -> str:
 
 def to_trace(table: Columns) -> Trace:
     arrays = _by_name(table)
+    arrays = {name: array for name, array in arrays.items() if name in REQUIRED + OPTIONAL or not _is_remarks(array)}
     channels = tuple(name for name in arrays if name not in REQUIRED + OPTIONAL)
     if not channels or len(channels) > MAX_CHANNELS:
         raise StoplabError(f"{table.path} has {len(channels)} columns of counts. A trace has 1 to {MAX_CHANNELS}.")
@@ -117,6 +120,14 @@ def _by_name(table: Columns) -> dict[str, Array]:
     return arrays
 
 
+def _is_remarks(array: Array) -> bool:
+    """Whether a column has words and not a single digit, so that it cannot be a mistyped channel."""
+    if not DataType.is_string(array.type) or array.cast(DataType.int64()).null_count < len(array):
+        return False
+    words = {cell.lower() for cell in _distinct(array)[0]} - _BLANKS
+    return bool(words - set(_TRUTHS)) and not any(map(str.isdigit, "".join(words)))
+
+
 def _distinct(array: Array) -> tuple[list[str], NDArray[np.int64]]:
     """A column's different cells as text, and which of them each row has."""
     coded = array.cast(DataType.string()).cast(DataType.dictionary(DataType.int64(), DataType.string()))
@@ -143,6 +154,7 @@ def _parsed(
 
 
 def _whole(cell: str) -> int | None:
+    cell = _THOUSANDS.sub("", normalize("NFKC", cell))
     if cell in _BLANKS:
         return MISSING
     if _EXPONENT.fullmatch(cell) and (number := float(cell.replace(",", "."))).is_integer() and number < MAX_COUNT:

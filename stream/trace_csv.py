@@ -20,7 +20,7 @@ from stoplab.stream.trace_meta import read_meta, write_meta
 MAX_BYTES = 2**31 - 1
 _MAX_TITLE_LINES = 100
 _MEANS_MORE = ("=", "+", "-", "@", "\t", "\r", "#", "'")  # at the start of a cell
-_FILLER = re.compile(r"\n(?:[ \t,;]+|#[^\n]*)(?=\n|\Z)")  # a row that is empty or a comment
+_FILLER = re.compile(r"\n(?:[ \t,;]+|# [^\n]*|#[^\n,;\t|]*)(?=\n|\Z)")  # a row that is empty or a comment
 
 
 def csv_line(cells: Sequence[object]) -> str:

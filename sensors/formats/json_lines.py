@@ -102,14 +102,14 @@ def scan(text: str) -> Scanned:
 
 def _decoded(decoder: msgspec.json.Decoder[Any], line: str) -> Any:
     try:
-        return decoder.decode(_SURROGATE.sub(r"\\uFF", line)) if line.lstrip().startswith("{") else None
+        return decoder.decode(_SURROGATE.sub(r"\\uFF", line.rstrip(", "))) if line.lstrip().startswith("{") else None
     except _BAD_JSON:
         return None
 
 
 @lru_cache(maxsize=16_384)
 def _eve_kind(event_type: str, alert: _EveAlert | None) -> Kind:
-    if event_type != "alert":  # a "drop" event repeats its alert
+    if event_type.strip().lower() != "alert":  # a "drop" event repeats its alert
         return HEARTBEAT if event_type == "stats" else OTHER
     alert = alert or _EveAlert()
     return alert_kind(

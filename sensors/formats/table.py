@@ -45,10 +45,10 @@ def _layout(names: Sequence[str], delimiter: str = ",", usual_order: str = "") -
     return Layout(tuple(_FIELDS.get(name, "") for name in plain), delimiter, usual_order)
 
 
-_PFSENSE = "timestamp,gid,sid,rev,msg,proto,src,srcport,dst,dstport,id,class,priority,action,disposition"
+_PFSENSE = "timestamp,gid,sid,rev,msg,proto,src,srcport,dst,dstport,id,class,priority,action,disposition,"
 # The layouts that have no header, by their number of cells. The last two are Snort's own, with no priority.
 _KNOWN = {
-    **{cells: _PFSENSE.split(",")[:cells] for cells in (13, 14, 15)},
+    **{cells: _PFSENSE.split(",")[:cells] for cells in (13, 14, 15, 16)},
     27: ["timestamp", "gid", "sid", "rev", "msg", "proto", "src", *[""] * 20],
     10: ["timestamp", "pkt_num", "proto", "pkt_gen", "pkt_len", "dir", "src_ap", "dst_ap", "rule", "action"],
 }
@@ -112,7 +112,9 @@ def _record(cells: list[str], layout: Layout | None) -> Record | None:
     generator, sid = (
         row["rule"].split(":")[:2] if ":" in row.get("rule", "") else (row.get("generator"), row.get("sid"))
     )
-    generator, sid, priority = generator or "1", sid or "0", row.get("priority", "").removesuffix(".0")
+    generator, sid, priority = (
+        each.removesuffix(".0") for each in (generator or "1", sid or "0", row.get("priority", ""))
+    )
     if not when or not re.fullmatch(r"\d{1,10}:\d{1,10}:\d{0,9}", f"{generator}:{sid}:{priority}", re.ASCII):
         return None
     if layout in _HEADERLESS.values() and (sid == "0" or ("priority" in row and not priority)):

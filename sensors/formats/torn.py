@@ -20,7 +20,7 @@ _START = re.compile(rf"{DAY}-{CLOCK}(?:{OPENING}{RULE}| ?,)|{_HEADER.pattern}|{_
 _CLOSES_ITS_LINES = re.compile(rf"sshd|vsftpd|cron|systemd|su|login|user|group|passwd|polkit|{IDS}", re.I)
 _ENDS_IN_CLIENT_TEXT = re.compile(
     r"COMMAND=|Received disconnect from .*\d: |about user | user=|(?:exceeded|Postponed \S+|Partial \S+) for i|"
-    rf'sshd.*"|, anon password "|{FTP_DIALOGUE}'
+    r'sshd.*"|, anon password "'
 )
 _FORWARDS = re.compile(rf"{IDS}|^(?:eve|ids|fast|alert)")  # the tags under which syslog carries an IDS's own log
 _WHOLE_ENDING = re.compile(r'(?: ssh2(?:: \S+ \S+:\S+)? ?\]?|"\]?|-> [\da-f.:]+)$')
@@ -73,7 +73,7 @@ def _syslog_pieces(line: str, program: str, starts: list[int]) -> list[str]:
         too_long_for_a_name = login.service == "ssh" and len(login.user) > _LONGEST_USER and "\\" not in login.user
         if (_WHOLE_ENDING.search(line) and not (whole_first and too_long_for_a_name)) or login.service == "ftp":
             return [line]
-    if not _CLOSES_ITS_LINES.match(program) or _ENDS_IN_CLIENT_TEXT.search(line if program == "vsftpd" else before):
+    if not _CLOSES_ITS_LINES.match(program) or _ENDS_IN_CLIENT_TEXT.search(before) or re.search(FTP_DIALOGUE, line):
         return [line]
     if re.search(IDS, program) and " -> " in last and not (parse_alert(last) or re.search(rf" {IDS}\S*: \[", last)):
         return [line]
