@@ -85,11 +85,12 @@ def write_log(path: Path, size: int) -> None:
     count = (
         size * len(pool) // sum(len(before + after) + len(f"{datetime.now():{stamp}}") + 1 for before, _, after in pool)
     )
+    together = max(4, count // 250_000)  # lines with one time
     with path.open("w") as file:
-        for start in range(0, count, 4):
+        for start in range(0, count, together):
             when = f"{datetime(2026, 3, 1) + timedelta(days=DAYS * start / count):{stamp}}"
             file.writelines(
-                f"{before}{when}{after}\n" for before, _, after in dice.choices(pool, k=min(4, count - start))
+                f"{before}{when}{after}\n" for before, _, after in dice.choices(pool, k=min(together, count - start))
             )
 
 

@@ -45,7 +45,7 @@ def count(trace: Trace, row_steps: Steps, channels: Channels, records: Records, 
         return Counted(cells, counts, totals, b"")
 
     # A step's few largest pairs of signature and source get a line each, and so does the rest of each signature.
-    by_size = np.lexsort((-count, row))
+    by_size = np.argsort((row << 32) - np.minimum(count, 2**31))
     source[by_size[np.arange(len(row)) - np.searchsorted(row, row) >= TOP]] = len(sources) - 1
     row, kind, source, count = _summed((row, kind, source), shape, count)
     names = np.array(trace.channels, object)[channel]
@@ -56,5 +56,7 @@ def count(trace: Trace, row_steps: Steps, channels: Channels, records: Records, 
 
 def _summed(keys: tuple[NDArray[Any], ...], shape: tuple[int, ...], counts: NDArray[Any]) -> tuple[NDArray[Any], ...]:
     """The different keys in order, as columns, and then the sum of each one's counts."""
-    distinct, which = np.unique(np.ravel_multi_index(keys, shape), return_inverse=True)
-    return *np.unravel_index(distinct, shape), np.bincount(which, counts).astype(np.int64)
+    flat = np.ravel_multi_index(keys, shape)
+    order = np.argsort(flat)
+    firsts = np.flatnonzero(np.diff(flat[order], prepend=-1))
+    return *(key[order[firsts]] for key in keys), np.add.reduceat(counts[order], firsts, dtype=np.int64)

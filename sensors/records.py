@@ -86,7 +86,7 @@ def coded(column: Sequence[Value]) -> Coded[Value]:
     return list(index), codes
 
 
-def clock_micros(clocks: Sequence[str]) -> NDArray[np.int64]:
+def clock_micros(clocks: Sequence[str] | NDArray[np.bytes_]) -> NDArray[np.int64]:
     """Times of day as microseconds. One that no clock shows is negative."""
     digits = np.maximum(np.array(clocks, "S15").view(np.uint8).reshape(-1, 15), ord("0")) - ord("0")
     micros = np.einsum("ij,j->i", digits, _PLACES)

@@ -6,30 +6,26 @@ from itertools import compress
 
 import numpy as np
 
-from stoplab.sensors.alerts import DAY, endpoint, parse_alert, parse_label
+from stoplab.sensors.alerts import CLOCK, DAY, OPENING, endpoint, parse_alert, parse_label
 from stoplab.sensors.dates import Day
-from stoplab.sensors.formats import Scanned, group_columns
+from stoplab.sensors.formats import Scanned
+from stoplab.sensors.formats.bulk import Lines
 from stoplab.sensors.formats.torn import MAX_TEXT_LINE, unglue
 from stoplab.sensors.records import (
     ALERTS,
     OTHER,
     Kind,
     Record,
+    Records,
     alert_kind,
     clock_micros,
-    coded,
-    from_columns,
     from_rows,
 )
 
 FORMAT = "fast"
-# An ordinary line gives its day, clock, label, and IPv4 source or IPv6 flow; any other line gives no group. The pattern
-# is as loose as speed asks, and each different day and label is checked afterwards.
-_LINES = re.compile(
-    r"(?:([\d/]{5,10}+)-(\d\d:\d\d:\d\d[.\d]*+) ++(?:\[\w++\] |)\[\*\*\] ([^{]{1,999}+)\{"
-    r"(?:[\w-]++\} ([\d.]++):?+\d*+|([\w-]++\} [\da-f:]++)) -> [\da-f.:]++ *+|.*+)\n",
-    re.ASCII,
-)
+_STAMP = re.compile(rf"{DAY}-{CLOCK}", re.ASCII)
+_LABEL = re.compile(rf"{OPENING}(.*) ")
+_FLOW = re.compile(r"\{([\w:-]+)\} ([\da-f.:]+) -> [\da-f.:]+ *", re.ASCII)
 
 
 def ids_day(text: str) -> Day:
@@ -38,34 +34,45 @@ def ids_day(text: str) -> Day:
 
 
 @lru_cache(maxsize=16_384)
-def _kind(text: str | None) -> Kind:
-    label = parse_label(text) if text and text.count("[**]") == 1 and "\n" not in text else None
+def _kind(text: str) -> Kind:
+    label = (match := _LABEL.fullmatch(text)) and text.count("[**]") == 2 and parse_label(match[1])
     return alert_kind(label) if label else OTHER
 
 
+@lru_cache(maxsize=16_384)
+def _source_span(flow: str) -> tuple[int, int]:
+    """Where the source's address is in a flow of this shape. It ends before it starts if this is no flow."""
+    if not (match := _FLOW.fullmatch(flow)):
+        return 1, 0
+    return match.start(2), match.start(2) + len(endpoint(match[2], match[1])[0])
+
+
 def scan(text: str) -> Scanned:
-    days, clocks, labels, sources, ipv6_flows = group_columns(_LINES, text)
-    if any(ipv6_flows):
-        sources = [_source(flow) if flow else ipv4 for ipv4, flow in zip(sources, ipv6_flows, strict=True)]
-    (day_texts, day), (label_texts, label) = coded(days), coded(labels)
-    dates, kinds = [ids_day(each or "") for each in day_texts], list(map(_kind, label_texts))
-    records = from_columns(FORMAT, [ALERTS], (dates, day), clock_micros(clocks), (kinds, label), sources)
-    ordinary = np.array([kind is not OTHER for kind in kinds])[label]
-    ordinary &= np.array([bool(re.fullmatch(DAY, each.text)) for each in dates])[day]
+    """Ordinary lines are cut into time, label and flow all at once. The others are parsed one by one."""
+    if "[**]" not in text:
+        return [], text.split("\n")
+    lines = Lines(text)
+    dash, space, brace = lines.first("-", 11), lines.first(" ", 32), lines.last("{")
+    stamps, stamp = lines.coded(lines.starts, space, shapes=True)
+    days, day = lines.coded(lines.starts, dash)
+    labels, label = lines.coded(space, brace)
+    flows, flow = lines.coded(brace, lines.ends, shapes=True)
+    start, end = np.array(list(map(_source_span, flows)))[flow].T
+    sources, source = lines.coded(brace + start, brace + end)
+    micros, kinds = clock_micros(lines.pieces(dash + 1, space)), list(map(_kind, labels))
+    count = np.ones(len(day), np.int32)
+    records = Records(
+        FORMAT, frozenset([ALERTS]), list(map(ids_day, days)), day, micros, kinds, label, sources, source, count
+    )
+
+    ordinary = lines.regular & np.array([kind is not OTHER for kind in kinds])[label]
+    ordinary &= np.array([bool(_STAMP.fullmatch(shape)) for shape in stamps])[stamp]
     if ordinary.all():
         return [records], []
-    lines = text.split("\n")[:-1]
-    if len(lines) != len(records):  # the label of a torn line ran on into the next
-        lines = [match[0] for match in _LINES.finditer(text)]
     rows, left = [], []
-    for line in "\n".join(compress(lines, ~ordinary)).split("\n"):
+    for line in compress(text.split("\n"), (~ordinary).tolist()):
         if len(line) <= MAX_TEXT_LINE and (alert := parse_alert(line)) and unglue(line) == [line]:
             rows.append(Record(ids_day(alert.day), alert.clock, alert_kind(alert), alert.source))
         else:
             left.append(line)
     return [records.only(ordinary), *from_rows(FORMAT, rows)], left
-
-
-def _source(flow: str) -> str:
-    protocol, _, text = flow.partition("} ")
-    return endpoint(text, protocol)[0]

@@ -3,12 +3,13 @@
 import re
 from datetime import UTC, datetime
 from itertools import compress, count
+from typing import Any
 
 import numpy as np
 
 from stoplab.sensors.alerts import CLASSES, RULE, endpoint, make_label
 from stoplab.sensors.dates import Day
-from stoplab.sensors.formats import Scanned, group_columns
+from stoplab.sensors.formats import Scanned
 from stoplab.sensors.formats.torn import IDS, MAX_TEXT_LINE, unglue
 from stoplab.sensors.logins import AFTER_NAME, ATTEMPT, HOST, ORIGIN, REPEATED, SSHD, STAMP, parse_login
 from stoplab.sensors.records import (
@@ -54,7 +55,8 @@ def scan(text: str) -> Scanned:
     fraction = rf"[.,]\d{{{after - clock - 9}}}" if after - clock > 8 else ""
     ending = text[after : first.end()]
     pattern = rf"(.{{{clock - start}}})(\d\d:\d\d:\d\d{fraction}){re.escape(ending)}{_AFTER_TIME}|.*+\n"
-    days, clocks, repeats, outcomes, sources, rests = group_columns(re.compile(pattern, re.ASCII), text)
+    groups: list[Any] = re.split(pattern, text, flags=re.ASCII)  # quicker than findall, which makes a tuple a line
+    days, clocks, repeats, outcomes, sources, rests = (groups[number::7] for number in range(1, 7))
     (day_texts, day), (outcome_texts, outcome) = coded(days), coded(outcomes)
     dates = [_day(_STAMP.match(f"{each}00:00:00{ending} ")) for each in day_texts]
     counts = np.ones(len(day), np.int32)
