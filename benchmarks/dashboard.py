@@ -1,5 +1,6 @@
-"""How quickly the dashboard answers, as a user sees it in headless Chromium: python benchmarks/dashboard.py"""
+"""How quickly the dashboard answers in headless Chromium: python benchmarks/dashboard.py [CASE...]"""
 
+import os
 import shutil
 import statistics
 import subprocess
@@ -18,7 +19,7 @@ from stoplab.defender.sampling import Sampler
 from stoplab.stream.trace import Trace, write_trace
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-REPEATS = 12
+REPEATS = 5
 
 # From the event to the first frame after every answer is drawn.
 TIMED = """async ([selector, value]) => {
@@ -26,77 +27,96 @@ TIMED = """async ([selector, value]) => {
   const began = performance.now();
   if (value.startsWith("Arrow")) target.dispatchEvent(new KeyboardEvent("keydown", { key: value, bubbles: true }));
   else Object.assign(target, { value }).dispatchEvent(new Event("input", { bubbles: true }));
-  do await new Promise(requestAnimationFrame);
-  while (document.body.ariaBusy === "true");
+  await new Promise((done) => {
+    const observer = new MutationObserver(() => document.body.ariaBusy === "false" && done());
+    observer.observe(document.body, { attributes: true });
+  });
+  await new Promise(requestAnimationFrame);
   if (!document.querySelector("#problem").hidden) throw new Error(document.querySelector("#problem").textContent);
   return performance.now() - began;
 }"""
 
 
+class Session:
+    """The command and its page. CPU time, theirs together, says more than the clock does on a busy machine."""
+
+    def __init__(self, page: Page, server: subprocess.Popen[str]) -> None:
+        self.page, self.server = page, server
+        self.tools = page.context.new_cdp_session(page)
+        self.tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def cpu_ms(self) -> float:
+        ticks = Path(f"/proc/{self.server.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        metrics = {each["name"]: each["value"] for each in self.tools.send("Performance.getMetrics")["metrics"]}
+        return 1000 * (sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + metrics["TaskDuration"])
+
+    def start(self) -> str:
+        """From the command's start, with Python's imports and the reading of a trace, to a drawn page."""
+        began = time.perf_counter()
+        self.page.goto(self.server.stdout.readline().strip())
+        self.page.wait_for_selector("#scores table")
+        return f"{1000 * (time.perf_counter() - began):.0f} ({self.cpu_ms():.0f})"
+
+    def moves(self, selector: str, values: list[object]) -> str:
+        before = self.cpu_ms()
+        times = [self.page.evaluate(TIMED, [selector, str(value)]) for value in values]
+        return f"{statistics.median(times):.0f} ({(self.cpu_ms() - before) / len(values):.0f})"
+
+
 @contextmanager
-def opened(browser: Browser, *arguments: object) -> Iterator[tuple[Page, float, float]]:
-    """The page, the seconds until the command printed its address, and those from there to a drawn step."""
-    page = browser.new_page(viewport={"width": 1366, "height": 768})
-    began = time.perf_counter()
+def session(browser: Browser, *arguments: object) -> Iterator[Session]:
     command = [sys.executable, "-m", "stoplab", "dashboard", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+    with (
+        browser.new_page(viewport={"width": 1366, "height": 768}) as page,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server,
+    ):
+        page.set_default_timeout(300_000)
         try:
-            assert server.stdout
-            url = server.stdout.readline().strip()
-            listening = time.perf_counter()
-            page.goto(url)
-            page.wait_for_function("() => document.querySelector('#why table, .badge')")
-            drawn = time.perf_counter()
-            page.wait_for_selector("#scores table")
-            yield page, listening - began, drawn - listening
+            yield Session(page, server)
         finally:
-            page.close()
             server.terminate()
 
 
-def timed(page: Page, selector: str, values: list[object]) -> str:
-    times = [page.evaluate(TIMED, [selector, str(value)]) for value in values]
-    return f"{statistics.median(times):.0f} / {max(times):.0f}"
-
-
 def long_trace(path: Path, steps: int) -> Path:
-    """One episode, quiet but for its last 50 steps."""
+    """An episode of ten steps, then one that is quiet but for its last 50."""
     model, rows = load_model("three-channels"), np.arange(steps)
     counts = Sampler(model, seed=1, start=steps - 50).draw(steps)
-    write_trace(Trace(rows * 0, rows, (rows >= steps - 50).astype(int), model.channels, counts), path)
+    write_trace(Trace(1 + (rows >= 10), rows, (rows >= steps - 50).astype(int), model.channels, counts), path)
     return path
 
 
-def show(name: str, *cells: str) -> None:
-    print(name.ljust(26), *(cell.rjust(11) for cell in cells), flush=True)
+def measure(browser: Browser, model: str, traces: list[Path]) -> list[str]:
+    """`open` is the trace's long episode, asked for once the page is up."""
+    with session(browser, *traces, "--model", model) as running:
+        return [
+            running.start(),
+            running.moves("#episode", [2]) if traces else "",
+            running.moves("body", ["ArrowRight", "ArrowLeft"] * REPEATS),
+            running.moves(".handle", ["ArrowDown"] * REPEATS),
+            running.moves("[name=p]", [0.003 + 0.004 * at for at in range(REPEATS)]),
+            running.moves("[name=stop]", [60 + at for at in range(REPEATS)]),
+            running.moves("[name=stops]", [2 + at for at in range(REPEATS)]),
+        ]
 
 
 def main() -> None:
-    print("Seconds to the address and from it to the drawn page; then milliseconds, median / worst.")
-    show("case", "address", "page", "step", "threshold", "p", "reward", "L")
+    cases = {
+        "simulator": ("three-channels", 0),
+        "regimes": ("bursty", 0),
+        "100k": ("three-channels", 100_000),
+        "1M": ("three-channels", 1_000_000),
+    }
+    print("Milliseconds: the median by the clock (and the mean CPU time).")
+    show("case", "start", "open", "step", "threshold", "p", "reward", "L")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*OFFLINE, "--disable-gpu"])
-        short, long = (long_trace(Path(folder) / f"{steps}.csv", steps) for steps in (100_000, 1_000_000))
-        cases = {
-            "simulator, three-channels": ["--model", "three-channels"],
-            "simulator, bursty": ["--model", "bursty"],
-            "100,000 steps": [short, "--model", "three-channels"],
-            "100,000 steps, no model": [short],
-            "1,000,000 steps": [long, "--model", "three-channels"],
-        }
-        with opened(browser, "--model", "bursty"):  # fills Numba's cache on a fresh install
-            pass
-        for name, arguments in cases.items():
-            repeats = 3 if arguments[0] == long else REPEATS
-            with opened(browser, *arguments) as (page, start, opening):
-                moves = [
-                    timed(page, "body", ["ArrowRight"] * repeats),
-                    timed(page, ".handle", ["ArrowDown"] * repeats),
-                    timed(page, "[name=p]", [0.003 + 0.0011 * at for at in range(repeats)]),
-                    timed(page, "[name=stop]", [60 + at for at in range(repeats)]),
-                    timed(page, "[name=stops]", [2, 4, 5, 6, 7][:repeats]),
-                ]
-            show(name, f"{start:.2f}", f"{opening:.2f}", *moves)
+        for name in sys.argv[1:] or cases:
+            model, steps = cases[name]
+            show(name, *measure(browser, model, [long_trace(Path(folder) / "long.csv", steps)] if steps else []))
+
+
+def show(name: str, *cells: str) -> None:
+    print(name.ljust(10), *(cell.rjust(13) for cell in cells), flush=True)
 
 
 if __name__ == "__main__":

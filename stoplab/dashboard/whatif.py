@@ -10,10 +10,11 @@ import numpy as np
 from stoplab.dashboard.questions import Changes
 from stoplab.dashboard.runs import one_at_a_time
 from stoplab.defender.arena import COMPILED_RULES
+from stoplab.defender.baselines import baseline
 from stoplab.defender.learner import affordable
 from stoplab.defender.metrics import estimate, measure
 from stoplab.defender.model import Model, Rewards, upper_bound
-from stoplab.defender.observations import InvalidModel
+from stoplab.defender.observations import Floats, InvalidModel
 from stoplab.defender.policy import Policy, threshold_policy
 from stoplab.defender.simulator import play
 from stoplab.defender.solver import Solution, solve
@@ -71,6 +72,11 @@ def consequences(model: Model, policies: dict[str, Policy], seed: int) -> dict[s
     best = solution(model, seed)
     if best.policy not in policies.values():
         policies = policies | {"optimal": best.policy}
+    # The scores come first, so that the curve's threads find the upper bound's episodes played.
+    scores = [
+        {"role": role, "label": policy.name, "thresholds": policy.thresholds} | _score(model, policy, seed)
+        for role, policy in policies.items()
+    ]
     return {
         "exact": best.exact,
         "value": best.value,
@@ -79,10 +85,7 @@ def consequences(model: Model, policies: dict[str, Policy], seed: int) -> dict[s
         "values": best.values.astype(np.float32).round(4),
         "stopping_sets": best.stopping_sets,
         "trade_off": _trade_off(model, seed),
-        "scores": [
-            {"role": role, "label": policy.name, "thresholds": policy.thresholds} | _score(model, policy, seed)
-            for role, policy in policies.items()
-        ],
+        "scores": scores,
     }
 
 
@@ -99,17 +102,25 @@ def _trade_off(model: Model, seed: int) -> list[dict[str, float]]:
 def _score(model: Model, policy: Policy, seed: int) -> dict[str, float]:
     """The delay runs from an intrusion's first row to the first stop in it, over the episodes that have one."""
     steps = COMPILED_STEPS if isinstance(policy.rule, COMPILED_RULES) else STEPWISE_STEPS
+    episodes = min(affordable(model, steps, LEAST_EPISODES), MOST_EPISODES)
     with one_at_a_time(policy):
-        played = play(model, policy, min(affordable(model, steps, LEAST_EPISODES), MOST_EPISODES), seed)
+        played = play(model, policy, episodes, seed)
     metrics = measure(model, played)
     lags = played.stop_rows - played.starts[:, None]
     delays = np.where(lags >= 0, lags, np.inf).min(axis=1)
     delays = delays[np.isfinite(delays)]
-    reward = estimate(metrics.reward)
+    # A good policy's reward varies mostly with the intrusion's start, as does the upper bound's, whose mean is known.
+    paired = metrics.reward - _informed_rewards(model, episodes, seed) + upper_bound(model)
+    reward = min(estimate(paired), estimate(metrics.reward), key=lambda each: each.margin)
     return {
-        "episodes": len(played.starts),
+        "episodes": episodes,
         "reward": reward.mean,
         "margin": reward.margin,
         "false_stops": metrics.early_stop.mean(),
         "delay": delays.mean() if len(delays) else np.nan,
     }
+
+
+@lru_cache(maxsize=8)
+def _informed_rewards(model: Model, episodes: int, seed: int) -> Floats:
+    return measure(model, play(model, baseline("upper-bound", model), episodes, seed)).reward

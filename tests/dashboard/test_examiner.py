@@ -159,7 +159,9 @@ def test_what_if_solves_the_changed_model(simulator):
     assert ours["thresholds"] == pytest.approx(best.thresholds)
     np.testing.assert_allclose(answer["values"], best.values, atol=1e-3)
     simulated = simulate(model, best.policy, ours["episodes"])
-    assert (ours["reward"], ours["false_stops"]) == pytest.approx((simulated.reward, simulated.metrics.early_stop.mean))
+    assert ours["false_stops"] == pytest.approx(simulated.metrics.early_stop.mean)
+    assert ours["reward"] == pytest.approx(best.value, abs=1.5 * ours["margin"])
+    assert ours["margin"] <= simulated.metrics.reward.margin
 
 
 def test_a_higher_threshold_trades_false_stops_for_delay(simulator):

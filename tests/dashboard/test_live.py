@@ -14,8 +14,9 @@ PATIENCE = 90_000  # milliseconds
 def test_the_page_follows_an_attack_and_a_stop_and_changes_nothing(visit, serve, lab):
     # This policy would stop at once, if the dashboard acted on it.
     page = visit(serve(lab=lab.name, model="three-channels", policies=["any-alert"]))
-    expect(page.locator("#network .host", has_text=next(iter(lab.lab.hosts))).first).to_be_visible()
+    expect(page.locator("#network .host", has_text=next(iter(lab.lab.hosts))).first).to_be_visible(timeout=PATIENCE)
     expect(page.locator("#truth")).to_contain_text("no intrusion")
+    expect(page.locator("#scores")).to_contain_text("any-alert", timeout=PATIENCE)
     with lab.attack("novice", repeats=True):
         expect(page.locator("#truth")).to_contain_text("⚠ intrusion", timeout=PATIENCE)
         expect(page.locator("#alerts td").first).to_be_visible(timeout=PATIENCE)

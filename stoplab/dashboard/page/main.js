@@ -16,7 +16,7 @@ import { number } from "./words.js";
 const POLL = 250; // milliseconds
 const CATALOG_POLL = 3000;
 
-const shown = { catalog: null, episode: null, step: null, whatIf: null };
+const shown = { catalog: null, episode: null, step: null, whatIf: null, supposed: null };
 const problems = new Map();
 let waiting = 0;
 
@@ -52,6 +52,8 @@ const view = {
 };
 const controls = transport(view);
 
+const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
 function question() {
   const { source, episode, policy, rival, thresholds, changes, afresh } = place;
   return { source, episode, policy, rival, thresholds, changes, afresh };
@@ -78,7 +80,7 @@ function loader(name, job) {
 
 const loadCatalog = loader("catalog", async () => {
   const catalog = await ask("catalog");
-  if (JSON.stringify(catalog) === JSON.stringify(shown.catalog)) return;
+  if (same(catalog, shown.catalog)) return;
   shown.catalog = catalog;
   const option = ({ id, label }) => html("option", { value: id }, label);
   fill(byId("source"), catalog.sources.map(option));
@@ -109,18 +111,25 @@ const loadEpisode = loader("episode", async () => {
   drawChoices();
   drawEpisode();
   loadStep();
+  loadWhatIf();
 });
 
 const loadStep = loader("step", async () => {
   const { episode } = shown;
-  shown.step = episode.rows ? await ask("step", { ...question(), episode: episode.episode, row: view.row }) : null;
-  drawStep(episode, shown.step);
-  drawNetwork(episode, shown.step);
-  if (shown.step?.pending) setTimeout(loadStep, POLL);
+  const step = await ask("step", { ...question(), episode: episode.episode, row: Math.max(view.row, 0) });
+  if (step?.pending) setTimeout(loadStep, POLL);
+  if (episode.live && step && same(step, shown.step)) return; // a redraw would take away a tooltip or a selection
+  shown.step = step;
+  drawStep(episode, step);
+  drawNetwork(episode, step);
 });
 
 const loadWhatIf = loader("what-if", async () => {
-  shown.whatIf = await ask("what-if", question());
+  const asked = { ...question(), episode: null };
+  if (same(asked, shown.supposed)) return;
+  shown.supposed = null;
+  shown.whatIf = await ask("what-if", asked);
+  shown.supposed = asked;
   if (shown.whatIf) drawWhatIf(shown.whatIf);
 });
 
@@ -159,7 +168,15 @@ function open(changes) {
 function suppose(changes) {
   remember(changes);
   drawChoices();
-  loadEpisode().then(() => document.body.classList.contains("no-model") || loadWhatIf());
+  loadEpisode();
+}
+
+/** The pause comes after each answer, so that a slow server is asked less often. */
+async function poll(load, pause) {
+  for (;;) {
+    await new Promise((resume) => setTimeout(resume, pause));
+    if (!document.hidden) await load();
+  }
 }
 
 function applyTheme() {
@@ -209,6 +226,6 @@ new ResizeObserver(() => {
 applyTheme();
 byId("log-odds").checked = place.logOdds;
 await loadCatalog();
-suppose({});
-setInterval(() => document.hidden || loadCatalog(), CATALOG_POLL);
-setInterval(() => !document.hidden && shown.episode?.live && loadEpisode(), POLL);
+loadEpisode();
+poll(loadCatalog, CATALOG_POLL);
+poll(() => place.source?.startsWith("lab:") && loadEpisode(), POLL);

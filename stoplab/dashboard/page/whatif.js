@@ -24,6 +24,7 @@ export function onParameter(change) {
 export function showParameters(parameters) {
   for (const field of fields) {
     field.disabled = !(field.name in parameters);
+    field.placeholder = field.disabled ? "fixed" : "";
     if (field !== document.activeElement) field.value = parameters[field.name] ?? "";
   }
   if (slider !== document.activeElement) slider.value = Math.log10(parameters.p);
