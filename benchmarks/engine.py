@@ -1,6 +1,6 @@
 """Speed of the solver, simulator, learner and environments, and how close T-SPSA ends.
 
-python benchmarks/engine.py [solve] [simulate] [learn] [gym] [start] [--model FILE]...
+python benchmarks/engine.py [solve] [simulate] [learn] [gym] [start] [--seeds 20] [--model FILE]...
 """
 
 import argparse
@@ -64,18 +64,18 @@ def simulating(model: Model) -> str:
     return f"{one:.0f} million steps/s on one core, {every:.0f} million on {os.cpu_count()}"
 
 
-def learning(model: Model) -> str:
+def learning(model: Model, seeds: int) -> str:
     stoplab.learn(model, effort=0.01)
     results = []
     for p in (0.005, model.intrusion_probability):
         solution = stoplab.solve(replace(model, intrusion_probability=p))
         gaps, seconds = [], []
-        for seed in range(20):
+        for seed in range(seeds):
             began = time.process_time()
             policy = stoplab.learn(solution.policy.model, seed).policy
             seconds.append(time.process_time() - began)
             gaps.append(grade(policy, solution).gap)
-        results.append(f"p={p}: worst of 20 seeds, gap {max(gaps):.4f} and {max(seconds):.2f} s")
+        results.append(f"p={p}: worst of {seeds} seeds, gap {max(gaps):.4f} and {max(seconds):.2f} s")
     return "; ".join(results)
 
 
@@ -112,11 +112,17 @@ def starting() -> None:
 
 
 def main() -> None:
-    topics = {"solve": solving, "simulate": simulating, "learn": learning, "gym": stepping}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("topics", nargs="*", default=[*topics, "start"])
+    parser.add_argument("topics", nargs="*", default=["solve", "simulate", "learn", "gym", "start"])
     parser.add_argument("--model", action="append", help="measure this model instead of the built-in set")
+    parser.add_argument("--seeds", type=int, default=2, help="of T-SPSA")
     options = parser.parse_args()
+    topics = {
+        "solve": solving,
+        "simulate": simulating,
+        "learn": partial(learning, seeds=options.seeds),
+        "gym": stepping,
+    }
     models = {name: stoplab.load_model(name) for name in options.model or ()} or {
         "11 counts, 1 stop": alerts_model(11, stops=1),
         "11 counts, 3 stops": alerts_model(11),

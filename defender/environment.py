@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Discrete
 
 from stoplab.defender.belief import Filter
 from stoplab.defender.model import CONTINUE, STOP, Model, RewardFunction, tabulate
-from stoplab.defender.observations import MISSING, Floats
+from stoplab.defender.observations import MISSING, Floats, Integers
 from stoplab.defender.policy import Policy
 from stoplab.defender.rules import Custom, Player
 from stoplab.defender.runner import Defender
@@ -55,6 +55,8 @@ class StoppingEnv(gymnasium.Env):
         self._rewards = reward_table(model, reward).T.tolist()
         self._filter = Filter(model)
         self._running = False
+        self._counts: Integers
+        self._in_force: int
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=seed)

@@ -138,7 +138,7 @@ def spsa(
         gain = cost(theta - nudge, other) - cost(theta + nudge, first)
         gradient = gain / (2 * nudge)
         if settings.normalize:
-            size += (gradient @ gradient - size) * max(1 / n, 0.1)
+            size += (float(gradient @ gradient) - size) * max(1 / n, 0.1)
             gradient /= np.sqrt(size) or 1
         theta = np.clip(theta + settings.a / (n + settings.stability) ** 0.602 * gradient, -SUREST, SUREST)
         if settings.sort and 2 * n <= settings.iterations:
@@ -155,6 +155,11 @@ def _recent_means(rows: Floats) -> Floats:
     ends = np.arange(1, len(rows) + 1)
     begins = 3 * ends // 5
     return (sums[ends] - sums[begins]) / (ends - begins)[:, None]
+
+
+def warm_up(model: Model) -> None:
+    """Load the compiled code that learning needs, so that a timing leaves it out. The first time compiles it."""
+    learn(replace(model, intrusion_probability=0.5), settings=Spsa(iterations=1, batch=1))
 
 
 def estimate_value(policy: Policy, episodes: int, seed: int = 0) -> Estimate:

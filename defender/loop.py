@@ -170,7 +170,7 @@ def play_episodes(
                 )
                 base, ready = row, row + rows
                 if plain is not None:
-                    terms[0] *= row > 0  # row 0 is known to be quiet
+                    terms[0] = terms[0] if row else 0.0  # row 0 is known to be quiet
             state, level = int(row >= start), stops - 1 - taken
             end = ready if state else min(start, ready)
             gate = bounds[state, level, 0] * margin
@@ -178,7 +178,8 @@ def play_episodes(
             while row < end and not stop:
                 index = np.uint64(row - base)
                 if plain is not None:
-                    statistic = statistic * terms[index] + plain.intrusion_probability * terms[index]
+                    ratio = min(terms[index], 1 / LIGHTEST)  # many decisive channels can overflow
+                    statistic = statistic * ratio + plain.intrusion_probability * ratio
                 if opening is not None:  # noqa: SIM102
                     if row:
                         predict(tables.transition, tables.reach, weights)

@@ -12,7 +12,16 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 import stoplab
 from stoplab.configs import locate
 from stoplab.defender.model import Model, Rewards
-from stoplab.defender.observations import MAX_COUNT, STATES, Channel, Floats, InvalidModel, Observations, Regimes
+from stoplab.defender.observations import (
+    MAX_COUNT,
+    STATES,
+    Channel,
+    Floats,
+    InvalidModel,
+    Observations,
+    Regimes,
+    place_of,
+)
 from stoplab.documents import MAX_BYTES, MAX_VALUES, Document, read_document
 from stoplab.errors import StoplabError
 from stoplab.files import write_text
@@ -121,8 +130,8 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
-_Dumper.add_multi_representer(np.generic, lambda dumper, value: dumper.represent_data(value.item()))
-_Dumper.add_multi_representer(np.ndarray, lambda dumper, value: dumper.represent_data(value.tolist()))
+for _kind in (np.generic, np.ndarray):
+    _Dumper.add_multi_representer(_kind, lambda dumper, value: dumper.represent_data(np.asarray(value).tolist()))
 _Dumper.add_multi_representer(Path, lambda dumper, value: dumper.represent_data(str(value)))
 
 
@@ -166,7 +175,7 @@ def _channel(name: str, section: _Channel, regimes: Regimes) -> Channel:
     table = []
     for taken, variant in enumerate([section, *section.after_stops]):
         for state, size in zip(STATES, regimes.sizes, strict=True):
-            place = ["observations", name, *(["after_stops", taken - 1] if taken else []), state]
+            place = place_of(name, taken, state)
             rows = _matrix(getattr(variant, state), place)
             if len(rows) != size:
                 raise InvalidModel(place, f"has {len(rows)} lists. Give one for each of this state's {size} regimes.")

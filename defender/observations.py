@@ -33,6 +33,12 @@ class InvalidModel(StoplabError):
         self.place, self.problem = tuple(place), problem
 
 
+def place_of(channel: str, stops_taken: int, state: str) -> tuple[str | int, ...]:
+    """The path of a channel's probabilities in a model file."""
+    variant = ("after_stops", stops_taken - 1) if stops_taken else ()
+    return ("observations", channel, *variant, state)
+
+
 def _frozen(values: ArrayLike, dtype: type = np.float64) -> NDArray:
     array: NDArray = np.array(values, dtype=dtype, order="C")
     array.flags.writeable = False
@@ -153,9 +159,8 @@ class Observations:
             if channel.table.shape[1] != quiet + active:
                 raise InvalidModel(place, f"needs a distribution for each of the {quiet + active} regimes.")
             for taken, table in enumerate(channel.table):
-                variant: list[str | int] = ["after_stops", taken - 1] if taken else []
                 for state, rows in zip(STATES, np.split(table, [quiet]), strict=True):
-                    _check_distributions(rows, [*place, *variant, state])
+                    _check_distributions(rows, place_of(channel.name, taken, state))
 
     @classmethod
     def plain(cls, channels: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> "Observations":

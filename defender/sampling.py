@@ -74,7 +74,7 @@ def draw_regime(world: World, key: np.uint64, row: int, start: int, regime: int)
     regimes = world.tables.shape[1]
     origin = 2 * regimes if row == 0 else regimes + regime if row == start else regime
     word, mask = random_word(key, row * len(world.slots)), np.uint64(world.moves.shape[1] - 1)
-    return np.int64(_pick(world.moves[np.uint64(origin), word & mask], word, mask))
+    return np.int64(_pick(world.moves[np.uint64(origin), word & mask], word, mask)).item()
 
 
 @inlined

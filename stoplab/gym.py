@@ -57,5 +57,9 @@ def make_vector_env(model: Model | str | Path = DEFAULT_MODEL, **options: Any) -
 
 # The environment checks the order of calls itself, so it does without the wrappers that would slow each step.
 gymnasium.register(
-    ENVIRONMENT, make_env, vector_entry_point=make_vector_env, order_enforce=False, disable_env_checker=True
+    ENVIRONMENT,
+    "stoplab.gym:make_env",
+    vector_entry_point=make_vector_env,
+    order_enforce=False,
+    disable_env_checker=True,
 )

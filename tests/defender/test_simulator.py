@@ -79,6 +79,12 @@ def test_the_upper_bound_in_closed_form():
     assert [each.mean for each in metrics[2:]] == [1, 0, 3]
 
 
+def test_many_decisive_channels_do_not_overflow():
+    model = Model(Observations.plain(dict.fromkeys("abcdefgh", ([1, 0], [0, 1]))), 0.3)
+    episodes = play(model, baseline("shiryaev", model), 50)
+    assert episodes.stop_rows[:, 0].tolist() == episodes.starts.tolist()
+
+
 def test_a_seed_gives_one_result_on_any_number_of_threads():
     policy = baseline("shiryaev", THREE)
     one, many = (simulate(THREE, policy, 150_001, 7, threads=threads) for threads in (1, 5))

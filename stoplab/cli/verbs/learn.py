@@ -53,7 +53,7 @@ def command(
     preset = learner.PAPER if method == Method.PAPER else learner.DEFAULT
     settings = replace(preset, **{key: value for key, value in given.items() if value is not None})
     problem = load_model(model)
-    learner.learn(problem, settings=learner.Spsa(iterations=1, batch=1))  # loads the compiled code
+    learner.warm_up(problem)
     with output.progress("Learning") as progress:
         began = time.perf_counter()
         if method == Method.PPO:

@@ -41,6 +41,10 @@ def command(
     if false_stops is not None:
         _within_budget(problem, false_stops, out, report, seed, as_json)
         return
+    if not problem.observations.memoryless:
+        from stoplab.defender.learner import warm_up
+
+        warm_up(problem)
     began = time.perf_counter()
     solution = solve(problem, seed=seed)
     seconds = time.perf_counter() - began
