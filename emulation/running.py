@@ -150,10 +150,10 @@ def attach(name: str = "default") -> RunningLab:
     found = {container.node: container for container in containers.find(name)}
     if not found:
         raise containers.no_such_lab(name)
-    if "hub" not in found or not found["hub"].running:
-        raise StoplabError(f"The lab '{name}' is only partly there. Clear it with 'stoplab down --name {name}'.")
     with engine.explained("inspect the lab"):
-        hub = engine.client().api.inspect_container(found["hub"].id)
+        hub = engine.client().api.inspect_container(found["hub"].id) if "hub" in found else {}
+    if not hub or not hub["State"]["Running"] or not hub["NetworkSettings"]["Ports"]:
+        raise StoplabError(f"The lab '{name}' is only partly there. Clear it with 'stoplab down --name {name}'.")
     variables = dict(variable.split("=", 1) for variable in hub["Config"]["Env"])
     return RunningLab(Record.model_validate_json(variables[RECORD_VARIABLE]), published_port(hub))
 

@@ -57,7 +57,7 @@ clients:
   populations:
     visitors:
       share: 6
-      habits: {http: 20, dns: 4, smtp: 1, ntp: 1, irc: 1, ftp: 0.5, dead_link: 2, odd_search: 1.5, admin_page: 0.5}
+      habits: {http: 20, dns: 4, smtp: 1, ntp: 1, irc: 1, ftp: 0.5, dead_link: 2, odd_search: 1, admin_page: 0.5}
     staff:
       share: 2.5
       origin: vpn
@@ -65,4 +65,4 @@ clients:
     operators:
       share: 1.5
       origin: vpn
-      habits: {ssh: 1, snmp: 2, ntp: 2, telnet: 0.5, ping: 2, ping_sweep: 1}
+      habits: {ssh: 1, snmp: 2, ntp: 2, telnet: 0.5, ping: 1.2, ping_sweep: 0.8}

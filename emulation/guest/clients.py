@@ -122,7 +122,7 @@ class Visit:
                 typist = ssh.Typist(self._typed())
                 self._session = await ssh.log_in(source, target, "staff", typist)
                 self._learn(typist.last)
-            await asyncio.wait_for(ssh.run(self._session, "true"), 2 * protocols.PATIENCE)
+            await ssh.run(self._session, "true")
         elif habit == "ftp":
             self._learn(await asyncio.to_thread(protocols.ftp, source, target, self._typed()))
         elif habit in PAGES:

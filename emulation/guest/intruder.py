@@ -16,6 +16,7 @@ from stoplab.emulation.guest.protocols import PATIENCE
 from stoplab.protos.agent_pb2 import Action, Outcome, Setup
 
 FAILURES = (OSError, asyncssh.Error)
+FAILED_LOGIN_SECONDS = 4  # for which an ordinary system, unlike the lab's image, holds up a wrong password
 SCANNED_PORTS = (22, 80, 445, layout.CARELESS_PORT)
 
 Host = Setup.Host
@@ -46,7 +47,7 @@ class Intruder:
         self._sessions = {host: session for host, session in self._sessions.items() if not session.is_closed()}
         try:
             act = getattr(self, f"_{Action.Kind.Name(action.kind)}")
-            outcome.detail = await asyncio.wait_for(act(action, outcome.hosts), 4 * PATIENCE)
+            outcome.detail = await act(action, outcome.hosts)
             outcome.succeeded = True
         except FAILURES as error:
             outcome.detail = _reason(error)
@@ -59,9 +60,9 @@ class Intruder:
         """The proofs that it can read afresh, through any session, credential or web shell that it has."""
         proofs = {}
         for name in list(self._credentials):  # in the order in which it got them, so pivots come first
-            for _ in range(2 if self.moves else 1):
+            for _ in range(3):  # to find a session dead, to find an address shut out, and to come from another
                 try:
-                    proofs[name] = await asyncio.wait_for(self._enter(self._hosts[name]), 4 * PATIENCE)
+                    proofs[name] = await self._enter(self._hosts[name])
                     break
                 except FAILURES as error:
                     if _shut_out(error):
@@ -112,7 +113,8 @@ class Intruder:
         # People reuse passwords, so one that has worked is tried first.
         words = action.passwords or itertools.islice(itertools.chain(self._guessed, self._dictionary), action.tries)
         typist = ssh.Typist(words)
-        (await ssh.log_in(self._source(host), host.address, action.user, typist)).close()
+        delays = FAILED_LOGIN_SECONDS * (len(action.passwords) or action.tries) if host.own_image else 0
+        (await ssh.log_in(self._source(host), host.address, action.user, typist, delays)).close()
         self._guessed = [str(typist.last)]
         return self._gain(host, action.user, typist.last)
 

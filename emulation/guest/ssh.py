@@ -1,5 +1,6 @@
 """SSH logins, for the clients and the attacker alike."""
 
+import asyncio
 from collections.abc import Iterable
 
 import asyncssh
@@ -21,8 +22,10 @@ class Typist(asyncssh.SSHClient):
         return self.last
 
 
-async def log_in(source: str | Session, target: str, user: str, proof: Typist | asyncssh.SSHKey) -> Session:
-    """From an address of our own, or through a session on another host."""
+async def log_in(
+    source: str | Session, target: str, user: str, proof: Typist | asyncssh.SSHKey, extra: float = 0
+) -> Session:
+    """From an address of our own, or through a session on another host. It may take `extra` seconds more."""
     typing = isinstance(proof, Typist)
     return await asyncssh.connect(
         target,
@@ -37,9 +40,9 @@ async def log_in(source: str | Session, target: str, user: str, proof: Typist | 
         agent_path=None,
         gss_host=None,
         x509_trusted_certs=None,
-        connect_timeout=2 * PATIENCE,
+        connect_timeout=2 * PATIENCE + extra,
     )
 
 
 async def run(session: Session, command: str) -> str:
-    return str((await session.run(command, timeout=2 * PATIENCE)).stdout).strip()
+    return str((await asyncio.wait_for(session.run(command), 2 * PATIENCE)).stdout).strip()

@@ -3,19 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from stoplab import engine
 from stoplab.defender.identification.fitting import identify
 from stoplab.defender.model import upper_bound
 from stoplab.defender.model_file import save_model
 from stoplab.defender.policy_file import save_policy
+from stoplab.defender.replay import replay
 from stoplab.defender.solver import Solution, solve
 from stoplab.emulation.campaign import Outcome
 from stoplab.emulation.running import RunningLab
 from stoplab.experiments.collect import collect
 from stoplab.experiments.evaluate import Evaluation, evaluate
+from stoplab.experiments.reproduce import recorded_trace, split
+from stoplab.reports.episode import episode_figure
 from stoplab.reports.evaluation import episode_section
-from stoplab.reports.page import Facts, Section, Table, write_report
+from stoplab.reports.page import Facts, Plot, Section, Table, write_report
+from stoplab.stream.trace import write_trace
 
 ATTACKER = "experienced"
 STOPS = 3
@@ -64,6 +69,35 @@ def demo(
     done = Demo(folder / "report.html", solution, evaluation, aftermath)
     write_report(done.report, "Stoplab: one intrusion, stopped live", _sections(done, steps), figures)
     return done
+
+
+def demo_recorded(folder: Path, seed: int = 0, figures: str | None = None) -> tuple[Path, dict[str, Any]]:
+    """Identify, solve and replay on the shipped recording of the expert. Returns the report's path and its figures."""
+    training, held_out = split(recorded_trace("expert"))
+    model = identify(training, held_out.provenance["stops"], kind="plain")
+    solution = solve(model, seed=seed)
+    save_model(model, folder / "model.yaml")
+    save_policy(solution.policy, folder / "policy.yaml")
+    write_trace(held_out, folder / "trace.csv")
+    replayed = replay(held_out, solution.policy, seed)
+    delays = [each.delay for each in replayed if each.delay is not None]
+    facts = {"episodes": len(replayed), "found": len(delays), "delay": sum(delays) / len(delays)}
+    facts |= {"false_stops": sum(each.false_stops for each in replayed), "value": solution.value}
+    first, rows = replayed[0], next(held_out.episodes())
+    stops = [stop.row for stop in first.stops]
+    drawn = episode_figure(
+        rows.channels, rows.counts, first.beliefs, thresholds=solution.thresholds, intrusion=rows.intrusion, stops=stops
+    )
+    text = (
+        f"The paper's plain model was identified from {len(training):,} steps of the expert attacker on the 31-host "
+        f"lab, and its optimal policy replayed over {len(held_out):,} others. The delay is in steps."
+    )
+    sections = [
+        Section("Result", [text, Facts({key.replace("_", " ").capitalize(): value for key, value in facts.items()})]),
+        Section("The first episode", [Plot("episode", drawn, "A replay cannot act: the recording goes on.")]),
+    ]
+    write_report(folder / "report.html", "Stoplab: a policy on recorded intrusions", sections, figures)
+    return folder / "report.html", facts
 
 
 def verdict(done: Demo) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from stoplab.defender.assembly import stratified_starts
 from stoplab.defender.baselines import baseline
 from stoplab.defender.metrics import Metrics, estimate, measure, score
 from stoplab.defender.observations import Floats, Integers
@@ -163,12 +164,6 @@ def _defend(running: RunningLab, episode: LiveEpisode, guard: Guard, seed: int, 
         state.requests,
         state.served,
     )
-
-
-def stratified_starts(probability: float, episodes: int, random: np.random.Generator) -> Integers:
-    """One geometric draw from each of `episodes` equally likely ranges, shuffled."""
-    quantiles = (random.permutation(episodes) + random.random(episodes)) / episodes
-    return np.floor(np.log1p(-quantiles) / np.log1p(-probability)).astype(np.int64) + 1
 
 
 def _simulated(policy: Policy, starts: Integers, replicates: int, seed: int) -> Metrics[Floats]:

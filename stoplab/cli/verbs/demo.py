@@ -13,6 +13,7 @@ def command(
         Path | None, typer.Option(help="Folder for the report and what led to it.", show_default="a new one")
     ] = None,
     steps: Annotated[int, typer.Option(min=80, help="How many steps to record for the model.")] = 260,
+    recorded: Annotated[bool, typer.Option("--recorded", help="Replay the shipped recording, with no Docker.")] = False,
     pipeline: Pipeline = "embedded",
     ids: Ids = "suricata",
     figures: Figures = None,
@@ -26,7 +27,7 @@ def command(
 
     from stoplab.emulation.ids import choose_ids
     from stoplab.emulation.launch import launch
-    from stoplab.experiments.demo import demo, verdict
+    from stoplab.experiments.demo import demo, demo_recorded, verdict
     from stoplab.files import unused_path
     from stoplab.reports import style
 
@@ -36,6 +37,13 @@ def command(
     for file in ("trace.csv", "model.yaml", "policy.yaml", "report.html", "live"):
         if (folder / file).exists():
             raise StoplabError(f"{folder / file} exists. Give the demo another folder with --out.")
+    if recorded:
+        report, facts = demo_recorded(folder, seed, figures)
+        text = "Found {found} of {episodes} intrusions, after {delay:.1f} steps on average, with {false_stops} false stops."
+        output.result(
+            as_json, facts | {"report": report.resolve()}, f"{text.format(**facts)}\nReport: {report.resolve()}"
+        )
+        return
     options: dict[str, Any] = {"pipeline": pipeline, "ids": choose_ids(ids, output.say)}
     with (
         launch("small", name=name or f"demo{os.getpid()}", seed=seed, say=output.say, **options) as running,

@@ -1,0 +1,120 @@
+"""A lab's start, stops, pace and footprint.
+
+python benchmarks/lab.py [--lab small|paper] [--pipeline embedded|kafka ...] [--ids snort] [--stops N] [--minutes M]
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import stoplab
+from stoplab import engine
+from stoplab.cli.output import table
+from stoplab.emulation import containers
+from stoplab.emulation.images import lab_image
+from stoplab.experiments.live import LiveEpisode
+from stoplab.stream import cluster
+
+NAME = "benchmark"
+
+
+def timed(*arguments):
+    """The seconds that a whole command takes."""
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "stoplab", *arguments, "--name", NAME], check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def usage(ids):
+    """The CPU seconds so far and the memory in GB, without the page cache that the kernel can drop."""
+    with ThreadPoolExecutor(8) as pool:
+        stats = list(pool.map(lambda each: engine.client().api.stats(each, stream=False, one_shot=True), ids))
+    memory = [each["memory_stats"] for each in stats]
+    cached = sum(each["stats"].get("total_inactive_file", each["stats"].get("inactive_file", 0)) for each in memory)
+    seconds = sum(each["cpu_stats"]["cpu_usage"]["total_usage"] for each in stats) / 1e9
+    return seconds, (sum(each["usage"] for each in memory) - cached) / 1e9
+
+
+def stop_times(running, stops):
+    """From a step's end to each kind of stop in force, under attack, through the defender's filter."""
+    defender = stoplab.Defender(stoplab.solve(stoplab.load_model("three-channels")).policy)
+    defender.filter.update([0, 0, 0], 0)
+    actions, times, resets = ["revoke", "blacklist", "block"], [], []
+    with running.steps() as steps:
+        while len(times) < stops:
+            began = time.perf_counter()
+            with LiveEpisode(running, steps, stoplab.load_attacker("expert"), actions, 0, 0) as episode:
+                resets.append(time.perf_counter() - began)
+                for row in range(8):
+                    defender.reset()
+                    defender.observe(episode.observe().counts)
+                    if row >= 5:
+                        times.append(episode.stop())
+    firewall = [stop.milliseconds for stop in times if stop.action != "revoke"]
+    revoke = [stop.milliseconds for stop in times if stop.action == "revoke"]
+    found = {"reset, s (median, max)": f"{statistics.median(resets):.2f}, {max(resets):.2f}"}
+    for kind, values in (("firewall stop", firewall), ("revocation on all hosts", revoke)):
+        found[f"{kind}, ms (median, p95, max)"] = ", ".join(f"{at:.0f}" for at in np.percentile(values, [50, 95, 100]))
+    return found
+
+
+def pace(running, minutes):
+    groups = {"lab": [each.id for each in containers.find(NAME)]}
+    if running.record.on_cluster:
+        groups["Kafka and Spark"] = [each.id for each in cluster.containers().values()]
+    before, began = {name: usage(ids) for name, ids in groups.items()}, time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        steps = round(minutes * 60 / running.clock.step_seconds)
+        trace = stoplab.collect(running, "expert", steps, out=Path(folder) / "trace.csv")
+    seconds = time.perf_counter() - began
+    found = {"collect, steps a second with resets": f"{len(trace) / seconds:.2f}"}
+    found["late steps"] = f"{trace.late.sum()} of {len(trace)}"
+    for name, ids in groups.items():
+        cpu, memory = usage(ids)
+        found[f"{name}: cores, GB before and after"] = (
+            f"{(cpu - before[name][0]) / seconds:.2f}, {before[name][1]:.2f}, {memory:.2f}"
+        )
+    return found
+
+
+def measure(arguments, pipeline):
+    ups, downs, found = [], [], {}
+    for run in range(arguments.starts):
+        ups.append(timed("up", arguments.lab, "--pipeline", pipeline, "--ids", arguments.ids))
+        try:
+            if run == arguments.starts - 1:
+                with stoplab.attach(NAME) as running:
+                    found = stop_times(running, arguments.stops) if arguments.stops else {}
+                    found |= pace(running, arguments.minutes) if arguments.minutes else {}
+        finally:
+            downs.append(timed("down"))
+    commands = {"up": ups, "down": downs}
+    return {f"{verb}, s": " ".join(f"{each:.1f}" for each in times) for verb, times in commands.items()} | found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lab", default="small")
+    parser.add_argument("--pipeline", nargs="+", default=["embedded", "kafka"])
+    parser.add_argument("--ids", default="suricata")
+    parser.add_argument("--starts", type=int, default=3)
+    parser.add_argument("--stops", type=int, default=90)
+    parser.add_argument("--minutes", type=float, default=1)
+    arguments = parser.parse_args()
+    print(f"The lab's image has {engine.client().api.inspect_image(lab_image())['Size'] / 1e9:.2f} GB.")
+    results = [measure(arguments, pipeline) for pipeline in arguments.pipeline]
+    keys = dict.fromkeys(key for each in results for key in each)
+    print(
+        table([arguments.lab, *arguments.pipeline], [[key, *(each.get(key, "") for each in results)] for key in keys])
+    )
+
+
+if __name__ == "__main__":
+    main()
