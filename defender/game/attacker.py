@@ -49,7 +49,7 @@ class Adversary:
 
     def __init__(self, attacker: Attacker, seed: int = 0) -> None:
         self.attacker = attacker
-        self._filter = attacker.plan and GameFilter(attacker.game.model, attacker.plan)
+        self._filter = attacker.plan and GameFilter(attacker.game.averaged.model, attacker.plan)
         self.reset(seed)
 
     def reset(self, seed: int = 0) -> None:

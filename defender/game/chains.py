@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from stoplab.defender.game.game import Game
+from stoplab.defender.game.game import Game, averaged
 from stoplab.defender.game.mixed import Mixed, Plan
 from stoplab.defender.grid import belief_grid, logit, sigmoid
 from stoplab.defender.model import CONTINUE, STOP, Model, informed_values
@@ -64,8 +64,12 @@ def chain_of(game: Game, policy: Policy) -> Chain | None:
         values = informed_values(policy.model)
         stop = np.repeat((values[:, STOP] > values[:, CONTINUE])[..., None], 2, axis=2).astype(float)
         return Chain(np.array([0.0, 1.0]), np.array([1.0, 0.0]), stop, lambda level, action: Moves(*[np.eye(2)] * 3))
-    plan = plan_of(policy)
-    return plan_chain(game, policy.model, plan) if plan and policy.model.observations.memoryless else None
+    plan, model = plan_of(policy), filtered_model(policy)
+    return plan_chain(game, model, plan) if plan and model.observations.memoryless else None
+
+
+def filtered_model(policy: Policy) -> Model:
+    return averaged(policy.model) if isinstance(policy.rule, Mixed) else policy.model
 
 
 def plan_of(policy: Policy) -> Plan | None:

@@ -21,6 +21,14 @@ MAX_DISCOUNT = 0.9999
 MAX_REWARD = 1e9
 
 
+def averaged(model: Model) -> Model:
+    """The model with any hidden regimes averaged out.
+
+    The game's filters run on this one. An attacker could lead a filter of the regimes to take it for a burst of load.
+    """
+    return replace(model, observations=model.observations.marginal())
+
+
 @dataclass(frozen=True, eq=False)
 class Game:
     """Only the observations of `model` matter. The defaults are the paper's, and rewards are the defender's."""
@@ -67,7 +75,7 @@ class Game:
     @cached_property
     def averaged(self) -> "Game":
         """The same game with any hidden regimes averaged out."""
-        return replace(self, model=replace(self.model, observations=self.model.observations.marginal()))
+        return replace(self, model=averaged(self.model))
 
     @cached_property
     def evidence(self) -> list[Evidence]:

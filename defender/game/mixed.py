@@ -11,6 +11,7 @@ from pydantic import Field
 
 from stoplab.defender.belief import Explanation, Filter, FilterTables, advance, filter_tables
 from stoplab.defender.compiled import inlined, kernel
+from stoplab.defender.game.game import averaged
 from stoplab.defender.model import Model
 from stoplab.defender.observations import Floats, Integers
 from stoplab.defender.rules import BeliefRule, Probability, check_length
@@ -79,7 +80,7 @@ class Mixed(BeliefRule):
         return look_up(self.plan.knots, self.plan.stop[stops_left - 1], belief)
 
     def own_filter(self, model: Model) -> Filter:
-        return GameFilter(model, self.plan)
+        return GameFilter(averaged(model), self.plan)
 
     def with_stops(self, stops: int) -> "Mixed":
         """The end of a game is the whole of one with fewer stops."""

@@ -13,7 +13,7 @@ from stoplab.defender.arena import on_channels
 from stoplab.defender.belief import opening_weights
 from stoplab.defender.compiled import kernel
 from stoplab.defender.game.attacker import Adversary, Attacker, Move, defenders_statistic
-from stoplab.defender.game.chains import plan_of
+from stoplab.defender.game.chains import filtered_model, plan_of
 from stoplab.defender.game.mixed import Plan, Tracker, look_up, track, tracker
 from stoplab.defender.metrics import Estimate, estimate
 from stoplab.defender.model import Model
@@ -84,7 +84,7 @@ def rewards_of(
 ) -> Floats:
     """The defender's reward in each of the episodes numbered from `first`."""
     game = attacker.game
-    own = attacker.plan and side_of(game.model, attacker.plan)
+    own = attacker.plan and side_of(game.averaged.model, attacker.plan)
     rewards, counts = np.zeros(episodes), np.empty(len(game.model.channels), np.int64)
     rules = game.rewards, game.survival, float(game.discount), negligible
     _play(
@@ -156,7 +156,7 @@ def simulate_game(policy: Policy, attacker: Attacker, episodes: int | None = Non
         raise StoplabError(f"Ask for 1 to {MAX_EPISODES:,} episodes.")
     policy.columns_for(attacker.game.defenders_model)
     if (plan := plan_of(policy)) and attacker.view is defenders_statistic:
-        defender = side_of(on_channels(policy.model, attacker.game.model.channels), plan)
+        defender = side_of(on_channels(filtered_model(policy), attacker.game.model.channels), plan)
         return estimate(rewards_of(attacker, defender, seed, 0, episodes or 100_000))
     duel = Duel(policy, attacker)
     return estimate([duel.reward(seed, episode) for episode in range(episodes or 3_000)])

@@ -194,7 +194,7 @@ def test_the_attacker_does_not_see_a_users_dice(monkeypatch):
     assert len(set(map(view, defenders))) == 1
 
 
-def test_the_games_filter_follows_hidden_regimes_and_resumes(solution):
+def test_the_games_filter_resumes_from_a_saved_state_and_explains_itself(solution):
     model = replace(load_model("bursty"), stops=2)
     policy = Policy(model, solution.policy.rule)
     rows = np.random.default_rng(0).integers(-1, 6, (40, len(model.channels)))
