@@ -1,6 +1,8 @@
-"""Default identification on real networks, leaving one out at a time: python benchmarks/ait.py FOLDER
+"""Default identification on real networks, leaving one out at a time.
 
-FOLDER holds one trace a network, named ait_*.csv, with a row a minute and a channel named suricata.
+python benchmarks/ait.py FOLDER [recorded] [suricata] [slow]
+
+FOLDER holds one ait_*.csv a network, with a row a minute and the channels suricata, wazuh and aminer.
 """
 
 import sys
@@ -44,19 +46,24 @@ def report(title, names, policies, traces):
     print(table(["network", "stoplab", "count threshold", "moving sum", "CUSUM"], rows), flush=True)
 
 
-def main(folder):
+def main(folder, parts):
     paths = sorted(Path(folder).glob("ait_*.csv"))
     if len(paths) < 2:
         sys.exit(f"{folder} needs two traces or more named ait_*.csv.")
     names, traces = [path.stem.removeprefix("ait_") for path in paths], [read_trace(path) for path in paths]
-    policies = trained(traces)
-    report("The recorded attacks", names, policies, traces)
-    report("The recorded attacks, on Suricata alone", names, trained(traces, ["suricata"]), traces)
-    for channel, rate in SLOW:
-        slow = [slowly_attacked(trace, channel, rate) for trace in traces]
-        report(f"{rate} a minute added to {channel}, trained on the recorded attacks", names, policies, slow)
-        report(f"{rate} a minute added to {channel}, trained on such attacks", names, trained(slow), slow)
+    if "recorded" in parts:
+        policies = trained(traces)
+        report("The recorded attacks", names, policies, traces)
+        for channel, rate in SLOW:
+            slow = [slowly_attacked(trace, channel, rate) for trace in traces]
+            report(f"{rate} a minute added to {channel}, trained on the recorded attacks", names, policies, slow)
+    if "suricata" in parts:
+        report("The recorded attacks, on Suricata alone", names, trained(traces, ["suricata"]), traces)
+    if "slow" in parts:
+        for channel, rate in SLOW[:2]:
+            slow = [slowly_attacked(trace, channel, rate) for trace in traces]
+            report(f"{rate} a minute added to {channel}, trained on such attacks", names, trained(slow), slow)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if len(sys.argv) == 2 else sys.exit(__doc__))
+    main(sys.argv[1] if len(sys.argv) > 1 else sys.exit(__doc__), sys.argv[2:] or ["recorded", "suricata", "slow"])

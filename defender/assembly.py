@@ -1,13 +1,14 @@
 """Episodes put together from recordings, on which a policy can be scored as if it had defended the lab.
 
 A recording has a few dozen quiet steps before each intrusion, and the scenario a geometric number. So an episode takes
-one recorded intrusion, and before it as many of the preceding quiet steps as its start needs. Once the policy has
-stopped, the rows come from the nearest recording that had as many stops in force, equally far into its intrusion.
+one recorded intrusion with the few steps before it, and ahead of those the next stretch of all the quiet steps. Once
+the policy has stopped, rows come from the nearest recording with as many stops in force, as far into its intrusion.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from stoplab.errors import StoplabError
 from stoplab.stream.trace import Trace
 
 FEWEST_QUIET = 20  # rows with some number of stops in force; with fewer, those with one stop less stand in
+OWN_LEAD = 8  # quiet steps that stay with their intrusion, so that the load does not jump as it begins
 SIMULATIONS = 20  # of each episode's start
 
 
@@ -36,12 +38,21 @@ class Assessment:
     shortfall: Estimate  # the reward of a defender who sees the state, less the recorded
     rewards: np.ndarray  # [episode], recorded; the same seed gives the same episodes, so two policies' can be paired
     cut_off: int
-    recordings: int  # different intrusions behind the episodes; the intervals hold if they are as many
+    recordings: int  # different intrusions behind the episodes
+    reuse: float  # how often each quiet row was used; the intervals are too narrow by about its root, if it is above 1
 
     @property
     def share(self) -> float:
         """The recorded reward as a share of the simulated."""
         return self.recorded.reward.mean / self.simulated.reward.mean
+
+
+class Splice(NamedTuple):
+    """Where one episode's rows come from."""
+
+    onset: int  # the recorded row in which its intrusion begins
+    start: int  # that row's number in the episode
+    quiet_end: int  # the place among all quiet rows at which its share of them ends
 
 
 def stratified_starts(p: float, episodes: int, random: np.random.Generator) -> np.ndarray:
@@ -63,16 +74,18 @@ class Splicer:
         self._longest = int(self._intrusions.ages.max()) + 1
         self._calm, self._active = cache(self._quiet_rows), cache(self._intrusion_rows)
 
-    def episodes(self, p: float, count: int, seed: int) -> Iterator[tuple[int, int]]:
-        """Each episode's recorded onset and its start. The recordings take turns."""
+    def episodes(self, p: float, count: int, seed: int) -> list[Splice]:
+        """The recorded intrusions take turns, and so do the quiet rows."""
         random = np.random.default_rng(seed)
-        onsets = np.resize(random.permutation(self.onsets), count)
-        return zip(onsets.tolist(), stratified_starts(p, count, random).tolist(), strict=True)
+        onsets, starts = np.resize(random.permutation(self.onsets), count), stratified_starts(p, count, random)
+        used = np.maximum(starts - OWN_LEAD, 0).cumsum()
+        return list(map(Splice, onsets.tolist(), starts.tolist(), used.tolist()))
 
-    def lead_up(self, onset: int, steps: int | np.ndarray, stops_taken: int = 0) -> np.ndarray:
-        """The quiet rows so many `steps` before the recorded `onset`."""
+    def lead_up(self, splice: Splice, steps: int | np.ndarray, stops_taken: int = 0) -> np.ndarray:
+        """The quiet rows so many `steps` before the intrusion."""
         rows = self._calm(stops_taken)
-        return rows[(np.searchsorted(rows, onset) - steps) % len(rows)]
+        end = np.where(steps <= OWN_LEAD, np.searchsorted(rows, splice.onset), splice.quiet_end + OWN_LEAD)
+        return rows[(end - steps) % len(rows)]
 
     def follow_up(self, onset: int, age: int, stops_taken: int = 0) -> int:
         """The row `age` steps into the intrusion. Past the longest recording, the attacker starts over."""
@@ -102,15 +115,17 @@ def assess(
     world = world or policy.model
     if episodes < 2:
         raise StoplabError("Ask for 2 episodes or more.")
-    splicer = Splicer(*cut(gather([traces] if isinstance(traces, Trace) else traces, policy.model.channels)))
-    plan = list(splicer.episodes(world.intrusion_probability, episodes, seed))
+    quiet, intrusions = cut(gather([traces] if isinstance(traces, Trace) else traces, policy.model.channels))
+    splicer = Splicer(quiet, intrusions)
+    plan = splicer.episodes(world.intrusion_probability, episodes, seed)
     defender, scores, cut_off = Defender(policy), [], 0
-    for number, (onset, start) in enumerate(plan):
+    for number, splice in enumerate(plan):
+        onset, start, _ = splice
         defender.reset(seed + number)
         stops: list[int] = []
         for row in range(start + patience(world)):
             age, taken = row - start, len(stops)
-            recorded = splicer.lead_up(onset, -age, taken) if age < 0 else splicer.follow_up(onset, age, taken)
+            recorded = splicer.lead_up(splice, -age, taken) if age < 0 else splicer.follow_up(onset, age, taken)
             if defender.observe(splicer.steps.counts[recorded], intrusion=age >= 0):
                 stops.append(row)
             if not defender.stops_left:
@@ -119,7 +134,7 @@ def assess(
         scores.append(score(world, start, stops, row + 1))
 
     def simulated(player: Policy) -> np.ndarray:
-        starts = np.repeat([start for _, start in plan], SIMULATIONS)
+        starts = np.repeat([splice.start for splice in plan], SIMULATIONS)
         metrics = measure(world, play(world, player, len(starts), seed, starts))
         return np.reshape(metrics, (-1, episodes, SIMULATIONS)).mean(axis=2)
 
@@ -132,4 +147,5 @@ def assess(
         rewards=real[0],
         cut_off=cut_off,
         recordings=min(episodes, len(splicer.onsets)),
+        reuse=sum(splice.start for splice in plan) / int((quiet.steps.stops_taken[quiet.index] == 0).sum() or 1),
     )

@@ -2,6 +2,7 @@
 
 A threshold that made `k` false stops in `T` days is taken to make `(k + 1) / T` a day. The one more allows for picking
 the lowest threshold that happened to pass, and means that the logs must cover the budget's period at least once.
+That is right on average, so the policy's threshold is set a margin higher, to be right most of the time.
 """
 
 import math
@@ -17,6 +18,7 @@ from stoplab.defender.policy import Policy, threshold_policy
 from stoplab.errors import StoplabError
 from stoplab.units import duration
 
+MARGIN = 3  # thresholds, which is at least 1.5 in log-odds
 PERIODS = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 30.0, "year": 365.0}  # days
 
 
@@ -91,7 +93,7 @@ def solve_for_budget(model: Model, false_stops: str) -> Budgeted:
             f"they have {record.days:.3g}. Add logs, or allow {math.ceil(100 / record.days) / 100:g}/day or more."
         )
     minutes = model.provenance["step_seconds"] / 60
-    belief, count = (_lowest(curve, allowed, minutes) for curve in (record.belief, record.count))
+    belief, count = _lowest(record.belief, allowed, minutes, MARGIN), _lowest(record.count, allowed, minutes)
     if belief is None or count is None:
         raise StoplabError(
             f"No threshold keeps to {false_stops} on the held-out days: something in them looks like an attack. "
@@ -117,10 +119,11 @@ def _record(model: Model) -> QuietDays:
         ) from None
 
 
-def _lowest(curve: Curve, allowed: int, minutes: float) -> Setting | None:
-    """The level from which on all are within the budget."""
+def _lowest(curve: Curve, allowed: int, minutes: float, margin: int = 0) -> Setting | None:
+    """The level from which on all are within the budget, or `margin` levels above it."""
     at = max((level + 1 for level, stops in enumerate(curve.false_stops) if stops > allowed), default=0)
     if at == len(curve.levels):
         return None
+    at = min(at + margin, len(curve.levels) - 1)
     delays, found = [each[at] * minutes for each in curve.delays], [each[at] for each in curve.found]
     return Setting(curve.levels[at], curve.false_stops[at], delays, found)

@@ -15,7 +15,7 @@ from stoplab.defender.metrics import estimate
 FOLDS = 3
 LOADS = (1, 2, 3, 4, 6)
 LEVELS = (1, 2, 4, 6)
-SCRIPTS = (4, 8)
+SCRIPTS = (1, 4, 8)
 NEGLIGIBLE = 0.002  # log-likelihood a step
 
 
@@ -38,8 +38,8 @@ class Trial:
         gaps = (self.quiet - other.quiet, self.intrusions - other.intrusions)
         return math.hypot(*(len(gap) * estimate(gap).margin for gap in gaps if len(gap) > 1)) / self.rows
 
-    def beats(self, other: "Trial") -> bool:
-        return self.score - other.score > max(NEGLIGIBLE, self.margin(other))
+    def beats(self, other: "Trial", margins: float) -> bool:
+        return self.score - other.score > max(NEGLIGIBLE, margins * self.margin(other))
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,15 @@ def choose(quiet: Runs, intrusions: Runs, kind: str = "auto") -> Choice:
         reason = "no other kind clearly beats it on held-out episodes"
     if len(quiet) < 2:
         return Choice(Design(kinds[0]), reason)
-    contest = _Contest(quiet.thinned(SAMPLE), intrusions.thinned(SAMPLE // 2))
+    contest = _Contest(quiet.thinned(SAMPLE), intrusions.thinned(SAMPLE // 2), scarce)
     trials = tuple(map(contest.best_of, kinds))
-    return Choice(_simplest(trials).design, reason, trials)
+    return Choice(_simplest(trials, margins=1).design, reason, trials)
 
 
-def _simplest(trials: Sequence[Trial]) -> Trial:
+def _simplest(trials: Sequence[Trial], margins: float = 0.5) -> Trial:
+    """The first that the best does not beat. Between sizes of one kind, about one standard error is enough."""
     best = max(trials, key=lambda trial: trial.score)
-    return next(trial for trial in trials if not best.beats(trial))
+    return next(trial for trial in trials if not best.beats(trial, margins))
 
 
 def _grown(trials: Iterable[Trial]) -> Trial:
@@ -84,12 +85,13 @@ def _grown(trials: Iterable[Trial]) -> Trial:
 
 
 class _Contest:
-    def __init__(self, quiet: Runs, intrusions: Runs) -> None:
+    def __init__(self, quiet: Runs, intrusions: Runs, scarce: bool) -> None:
         folds = min(FOLDS, len(quiet), len(intrusions) if len(intrusions) > 1 else FOLDS)
         # With much data, one fold tells the designs apart.
         used = range(folds if quiet.rows + intrusions.rows < SAMPLE else 1)
         self._quiet = [quiet.split(fold, folds) for fold in used]
         self._intrusions = [intrusions.split(fold, folds) for fold in used] if len(intrusions) > 1 else []
+        self._scarce = scarce
         self._chains = cache(self._fit_chains)
 
     def best_of(self, kind: str) -> Trial:
@@ -99,7 +101,7 @@ class _Contest:
         if not self._intrusions:
             return replace(best, design=replace(best.design, levels=2))
         best = _grown(self._whole(replace(best.design, levels=levels)) for levels in LEVELS)
-        if kind == "joint":
+        if kind == "joint" or self._scarce:
             return best
         trials = [best, *(self._whole(replace(best.design, script=script)) for script in SCRIPTS)]
         return _simplest(trials)

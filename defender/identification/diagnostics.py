@@ -135,9 +135,10 @@ def _calibration(model: Model, quiet: Runs, intrusions: Runs) -> tuple[Reliabili
     """On episodes whose starts follow the model's `p`, since the belief is only meant to be right for those."""
     splicer, belief, p = Splicer(quiet, intrusions), Filter(model), model.intrusion_probability
     beliefs, states = [], []
-    for onset, start in splicer.episodes(p, int(np.clip(50_000 * p, 2, 300)), seed=0):
+    for splice in splicer.episodes(p, int(np.clip(50_000 * p, 2, 300)), seed=0):
+        onset, start, _ = splice
         end = intrusions.end[np.searchsorted(intrusions.start, onset)]
-        rows = np.r_[splicer.lead_up(onset, np.arange(start - 1, 0, -1)), onset:end]
+        rows = np.r_[splicer.lead_up(splice, np.arange(start - 1, 0, -1)), onset:end]
         belief.reset()
         beliefs.append(belief.run(quiet.steps.counts[rows], quiet.steps.stops_taken[rows], until=CERTAIN))
         states.append(quiet.steps.intrusion[rows[: len(beliefs[-1])]])

@@ -67,8 +67,7 @@ def fit_rest(design: Design, chain: Chain, quiet: Runs, intrusions: Runs) -> Fit
         chain, rough = blurred(chain, bins), fit_quiet(Design("regimes", ROUGH_LOADS), quiet.thinned(SAMPLE))
         rough = blurred(rough, bins)
         seen = overlay(chain, fit_phases(design, chain, intrusions), bins) if intrusions.rows else None
-        # By Laplace's rule, the next attack is as likely to be of a new kind as to be like any one of those seen.
-        intrusion = with_steady_attacks(seen, 1 / (intrusions.onsets + 1), rough, quiet)
+        intrusion = with_steady_attacks(seen, intrusions, rough, quiet)
         return Fit(*with_surges(chain, intrusion, rough, quiet))
     if design.kind == "phases":
         return Fit(chain, overlay(chain, fit_phases(design, chain, intrusions), bins))

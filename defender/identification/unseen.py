@@ -32,13 +32,21 @@ def blurred(quiet: Chain, bins: Bins) -> Chain:
     return replace(quiet, tables=(1 - BLUR) * quiet.tables + BLUR * quiet.tables @ bins.kernels[1])
 
 
-def with_steady_attacks(seen: Chain | None, share: float, traffic: Chain, runs: Runs) -> Chain:
-    """The intrusions `seen`, or with probability `share` a steady attack or a flood on top of `traffic`."""
+def with_steady_attacks(seen: Chain | None, intrusions: Runs, traffic: Chain, runs: Runs) -> Chain:
+    """The chain `seen` in the `intrusions`, or a steady attack or a flood on top of `traffic`."""
     bins, units = runs.steps.bins, _units(runs)
     steady = bins.negative_binomial(STEADY_RATES * units, STEADY_SHAPE)
     flood = normalized(bins.power_law(1) * (bins.edges >= np.minimum(FLOOD * units[:, None], bins.edges[-1])))
     unseen = either([_on_top(traffic, rates, bins) for rates in (steady, flood)], [0.5, 0.5])
-    return either([seen, unseen], [1 - share, share]) if seen else unseen
+    if seen is None:
+        return unseen
+    # By Laplace's rule, the next attack is as likely to be of a new kind as to be like any one of those seen.
+    both = either([seen, unseen], [intrusions.onsets, 1])
+    # Nothing is known of an attack that outlasts the recorded ones. Were a silent one to stay silent for ever, time
+    # alone would raise the belief, and the best policy would stop by the clock.
+    outlasts, moves = intrusions.onsets / (intrusions.rows + 1), both.moves.copy()
+    moves[: seen.size] = np.hstack([(1 - outlasts) * seen.moves, outlasts * np.tile(unseen.entry, (seen.size, 1))])
+    return replace(both, moves=moves)
 
 
 def with_surges(quiet: Chain, intrusion: Chain, traffic: Chain, runs: Runs) -> tuple[Chain, Chain]:

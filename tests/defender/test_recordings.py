@@ -67,14 +67,17 @@ def test_stratified_starts_are_geometric_with_little_noise():
 def test_spliced_rows_have_the_state_age_and_stops_asked_for(recorded):
     trace = recorded(60)
     splicer = Splicer(*cut(gather([trace])))
-    onset = splicer.onsets[5]
+    splices = splicer.episodes(0.01, 10, seed=0)
+    onset = splices[5].onset
+    early = np.concatenate([splicer.lead_up(each, np.arange(9, each.start + 1)) for each in splices])
+    assert len(set(early)) == len(early) > 500
     for taken in (0, 1):
-        quiet = splicer.lead_up(onset, np.arange(300, 0, -1), taken)
+        quiet = splicer.lead_up(splices[5], np.arange(300, 0, -1), taken)
         active = [splicer.follow_up(onset, age, taken) for age in range(35)]
         assert not trace.intrusion[quiet].any()
         assert trace.step[active].tolist() == [*range(30, 60), *range(30, 35)]
         assert (trace.stops_taken[np.r_[quiet, active]] == taken).all()
-    assert (splicer.lead_up(onset, 1), splicer.follow_up(onset, 0)) == (onset - 1, onset)
+    assert (splicer.lead_up(splices[5], 1), splicer.follow_up(onset, 0)) == (onset - 1, onset)
 
 
 def test_under_bursty_load_the_default_earns_what_it_promised_and_the_plain_model_does_not(recorded):
