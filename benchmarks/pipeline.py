@@ -30,18 +30,19 @@ from stoplab.stream.publisher import Publisher
 
 WARM_UP = 8  # steps
 RATES = (400, 2_000, 4_000, 8_000, 12_000, 16_000, 24_000, 32_000)
-COLUMNS = ["steps", "wrong", "late", "p50 ms", "p95 ms", "max ms"]
+COLUMNS = ["steps", "wrong", "missing", "late", "p50 ms", "p95 ms", "max ms"]
 
 
 def follow(reader, lab, seconds):
     """The row of COLUMNS for a lab that is playing. Times run from a step's end to the return of `get`."""
-    wrong, late, delays = 0, 0, []
+    wrong, missing, late, delays = 0, 0, 0, []
     for index in range(WARM_UP, WARM_UP + round(seconds / lab.clock.step_seconds)):
         step = reader.get(index)
         delays.append(1000 * (time.time() - lab.clock.end(index)))
-        wrong += step.counts != lab.counts(index)
+        wrong += any(got not in (None, true) for got, true in zip(step.counts, lab.counts(index), strict=True))
+        missing += None in step.counts
         late += step.late
-    return [len(delays), wrong, late, *np.percentile(delays, [50, 95, 100]).round(1)]
+    return [len(delays), wrong, missing, late, *np.percentile(delays, [50, 95, 100]).round(1)]
 
 
 def usage():
@@ -82,8 +83,8 @@ def pace(kafka, seconds):
             container.exec_run(["bash", "-c", "kill -9 -1"])
             crashed = lab.clock.now() + 1
             step = brokered.get(crashed)
-            right = step.counts == lab.counts(crashed)
-            print(f"{name} killed: back in {time.time() - lab.clock.end(crashed - 1):.1f} s, counts right: {right}")
+            verdict = "right" if step.counts == lab.counts(crashed) else f"not right: {step.counts}"
+            print(f"{name} killed: after {time.time() - lab.clock.end(crashed - 1):.1f} s the next step is {verdict}")
 
 
 def flood(bootstrap, clock, rate, seconds):
@@ -116,10 +117,10 @@ def rate(kafka, seconds):
         with watching(kafka, lab) as reader:
             reader.get(WARM_UP - 1)
             before, began = taken(kafka), time.time()
-            steps, wrong, late, *delays = follow(reader, lab, seconds)
+            steps, wrong, missing, late, *delays = follow(reader, lab, seconds)
             measured = round((taken(kafka) - before) / (time.time() - began))
         other.join()
-        rows.append([events, measured, steps, wrong, late, *delays])
+        rows.append([events, measured, steps, wrong, missing, late, *delays])
         if late >= steps / 100:
             break
     print(table(["offered a second", "taken a second", *COLUMNS], rows))
@@ -133,12 +134,12 @@ def main(part="pace", seconds=None):
         kafka = cluster.start()
         print(f"Ready in {time.time() - began:.1f} s, after {usage()[0]:.1f} CPU seconds")
         if part == "pace":
-            pace(kafka, float(seconds or 330))
+            pace(kafka, float(seconds or 20))
         elif part == "rate":
-            rate(kafka, float(seconds or 10))
+            rate(kafka, float(seconds or 5))
         else:
             with standalone() as spark, spark.job(kafka.bootstrap):
-                rate(kafka, float(seconds or 10))
+                rate(kafka, float(seconds or 5))
     finally:
         began = time.time()
         cluster.stop()

@@ -33,5 +33,6 @@ def build(say: engine.Say = engine.quiet) -> str:
     sources |= {path.relative_to(context).as_posix(): path for path in context.rglob("*") if path.is_file()}
     files = {name: path.read_bytes() for name, path in sources.items()}
     tag = engine.build_image(NAME, files | {f"job/{name}": content for name, content in job_files().items()}, say)
-    engine.client().api.tag(tag, NAME, "latest")  # the name that docker-compose.yml uses when run by hand
+    with engine.explained("tag the image"):
+        engine.client().api.tag(tag, NAME, "latest")  # the name that docker-compose.yml uses when run by hand
     return tag

@@ -4,10 +4,10 @@ import time
 import uuid
 from collections.abc import Sequence
 
-from stoplab.protos.events_pb2 import Alert, Event, Feed, Login, Marker
+from stoplab.protos.events_pb2 import ALERTS, LOGINS, Alert, Event, Feed, Login, Marker
 from stoplab.stream.brokered import KafkaReader
 from stoplab.stream.publisher import Publisher
-from stoplab.stream.steps import FEEDS, Clock
+from stoplab.stream.steps import Clock
 
 
 def sensor_step(
@@ -29,8 +29,8 @@ def answered(bootstrap: str, seconds: float) -> bool:
     clock = Clock(time.time_ns() // 1000 - 10**6, 10**6)
     with Publisher(bootstrap) as publisher, KafkaReader(bootstrap, lab, clock, outage=1) as reader:
         for step in range(round(seconds)):
-            for feed, seen in zip(FEEDS, (Alert(priority=1), Login(attempts=1)), strict=True):
-                publisher.publish(sensor_step(lab, clock, step, feed, "probe", 1, [seen]))
+            publisher.publish(sensor_step(lab, clock, step, ALERTS, "probe", 1, [Alert(priority=1)]))
+            publisher.publish(sensor_step(lab, clock, step, LOGINS, "probe", 1, [Login(attempts=1)]))
             if reader.get(step).counts == (1, 0, 1):
                 return True
     return False

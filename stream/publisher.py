@@ -62,7 +62,7 @@ class Publisher:
             self._wake.wait(0.2 if self._backlog or self._held or not producer else None)
             self._wake.clear()
         if producer:
-            producer.close(timeout=2)
+            producer.close()  # with a timeout it would raise, and stay open, while the broker is away
 
     def _connect(self) -> KafkaProducer:
         # The job drops repeats, so retries need no idempotence.

@@ -116,6 +116,8 @@ class StepReader:
             return 0.0
         # Waiting in full for a feed that is known to be dead would hold the other one back at every step.
         patience = min(PATIENCE, self.clock.step_seconds / 4) if absent <= self._silent else PATIENCE
+        if all(arrivals.tallies[feed].complete for feed in absent):
+            patience = self._outage  # the sensors have all reported, so it is the job that is behind
         return max(arrivals.times[0], self.clock.end(index)) + patience
 
     def _events(self, arrivals: _Arrivals) -> tuple[Event, ...]:

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from played_lab import PlayedLab, clock_from, spoilt
 
+from stoplab.protos.events_pb2 import LOGINS
 from stoplab.sensors.alerts import is_severe
 from stoplab.stream import steps
 from stoplab.stream.contract import SEVERE_PRIORITIES
@@ -86,6 +87,18 @@ def test_a_dead_feed_is_waited_for_once_and_again_after_it_returns(monkeypatch):
         reader.add(lab.events(2))
         assert reader.get(2).counts == lab.counts(2)
         assert seconds_without_a_host(3) > 0.9
+
+
+def test_a_feed_whose_sensors_have_reported_is_not_given_up_while_its_counts_are_slow(monkeypatch):
+    class SlowLogins(EmbeddedReader):
+        def _take_counts(self, counts):
+            threading.Timer(0.3 * (counts.feed == LOGINS), super()._take_counts, [counts]).start()
+
+    monkeypatch.setattr(steps, "PATIENCE", 0.05)
+    lab = PlayedLab(clock_from(-0.25))
+    with SlowLogins(lab.name, lab.clock, outage=30) as reader:
+        reader.add(lab.events(0))
+        assert reader.get(0).counts == lab.counts(0)
 
 
 def test_closing_releases_a_waiting_get():

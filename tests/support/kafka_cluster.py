@@ -19,5 +19,5 @@ def kafka(session_cluster):
 
 @pytest.fixture
 def crash(kafka, session_cluster):
-    """Kills every process of ``kafka`` or ``spark``. `docker kill` would count as a stop, which Docker does not undo."""
+    """Kills every process of ``kafka`` or ``spark``. Docker would take `docker kill` for a wish to stop it."""
     return lambda service: session_cluster.containers()[service].exec_run(["bash", "-c", "kill -9 -1"])
