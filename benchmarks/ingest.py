@@ -125,8 +125,8 @@ def main() -> None:
             print(f"{kind}: {lines:,} lines in {seconds:.2f} s ({cpu:.2f} s of CPU), ", end="")
             print(f"{lines / seconds:,.0f} a second, {memory:.0f} MB")
             if kind == "eve.json" and shutil.which("jq"):
-                rival, *_ = measure("jq", "-r", JQ, log)
-                print(f"jq: {rival:.2f} s, {rival / seconds:.1f} times as long")
+                rival, rival_cpu, _ = measure("jq", "-r", JQ, log)
+                print(f"jq: {rival:.2f} s ({rival_cpu:.2f} s of CPU), {rival / seconds:.1f} times as long")
 
 
 if __name__ == "__main__":
