@@ -14,14 +14,14 @@ def main(names: list[str]) -> None:
     rows = []
     for name in names:
         for method, solve in (("minimax", solve_game), ("T-FP", fictitious_play)):
-            began = time.perf_counter()
+            began = time.process_time()
             found = solve(Game(load_model(name)))
-            seconds = time.perf_counter() - began
+            seconds = time.process_time() - began
             simulated = simulate_game(found.policy, found.attacker)
             rows.append(
                 [name, method, f"{found.value:.4f}", f"{found.exploitability:.4f}", f"{seconds:.2f}", simulated]
             )
-    print(table(["model", "method", "value", "exploitability", "seconds", "simulated reward"], rows))
+    print(table(["model", "method", "value", "exploitability", "CPU seconds", "simulated reward"], rows))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from functools import partial
 import mdptoolbox.example
 import mdptoolbox.mdp as toolbox
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from stoplab import finite_mdp, load_mdp, solve_mdp
 from stoplab.cli.output import table
@@ -46,12 +47,12 @@ def theirs(transitions: np.ndarray, costs: np.ndarray, method: str) -> np.ndarra
 
 
 def fastest(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
-    """The least time of the runs that fit in half a second, and the answer."""
+    """The least CPU time of the runs that fit in a fifth of a second, and the answer."""
     times: list[float] = []
-    while sum(times) < 0.5:
-        began = time.perf_counter()
+    while sum(times) < 0.2:
+        began = time.process_time()
         answer = work()
-        times.append(time.perf_counter() - began)
+        times.append(time.process_time() - began)
     return min(times), answer
 
 
@@ -66,7 +67,7 @@ def main() -> None:
     }
     rows = []
     for method in ("induction", "pi", "vi", "q"):
-        for name, arrays in cases.items():
+        for name, arrays in list(cases.items())[: 2 if method == "q" else None]:  # the peer takes long over the rest
             ours(*arrays, method)  # loads the compiled code
             exact = theirs(*arrays, "induction" if method == "induction" else "pi")
             (own, answer), (peer, reply) = (fastest(partial(solve, *arrays, method)) for solve in (ours, theirs))
@@ -76,4 +77,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

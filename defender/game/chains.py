@@ -108,7 +108,7 @@ def plan_chain(game: Game, model: Model, plan: Plan) -> Chain:
     """The chain of a plan whose filter takes its likelihoods from `model`."""
     plan = refined(plan)
     nodes, bases = log_odds(plan.knots), log_odds(plan.priors)
-    scores = _log_ratios(game, model)
+    scores = log_ratios(game, model)
 
     def moves(level: int, action: int) -> Moves:
         return _moves(nodes, bases[level], scores(game.stops - 1 - level + action))
@@ -117,7 +117,7 @@ def plan_chain(game: Game, model: Model, plan: Plan) -> Chain:
 
 
 def _cusum_chain(game: Game, model: Model, levels: Floats) -> Chain:
-    top, scores = max(levels.max(), 0.0), _log_ratios(game, model)
+    top, scores = max(levels.max(), 0.0), log_ratios(game, model)
     # Past the highest level the rule stops at once, but how far past decides whether it stops again.
     grid = [np.linspace(0, top, POINTS), top + np.geomspace(0.02, 200, POINTS // 4), levels, levels - _HAIR]
     return _level_chain(game, np.unique(np.maximum(np.concatenate(grid), 0)), levels, scores, remembers=True)
@@ -170,7 +170,7 @@ def landings(nodes: Floats, bases: Floats, scores: Floats, masses: Floats) -> Fl
     return landed
 
 
-def _log_ratios(game: Game, model: Model) -> Callable[[int], Scores]:
+def log_ratios(game: Game, model: Model) -> Callable[[int], Scores]:
     """By stops taken, the log-likelihood ratio that `model` gives to a row that the game's observations produce."""
     actual = [game.model.observations.channels[column] for column in model.columns_in(game.model.channels)]
     believed = np.split(cusum_scores(model), model.observations.layout()[1][1:-1], axis=1)
@@ -203,10 +203,16 @@ def _added(first: Scores, second: Scores) -> Scores:
     if len(first.values) * len(second.values) <= _LISTED:
         masses = first.masses[:, :, None] * second.masses[:, None, :]
         return Scores(np.add.outer(first.values, second.values).ravel(), masses.reshape(2, -1))
-    cells = [
-        np.rint(np.clip(each.values, -_DECISIVE, _DECISIVE) / _LATTICE).astype(np.int64) for each in (first, second)
-    ]
-    shifted = [each - each.min() for each in cells]
-    pairs = zip(first.masses, second.masses, strict=True)
-    masses = np.array([np.convolve(np.bincount(shifted[0], a), np.bincount(shifted[1], b)) for a, b in pairs])
-    return Scores((cells[0].min() + cells[1].min() + np.arange(masses.shape[1])) * _LATTICE, masses)
+    # A cell's score is the mean of its outcomes', so that a likely outcome, such as no alert at all, stays in place.
+    (masses, moments), (others, other_moments) = _on_lattice(first), _on_lattice(second)
+    joint = np.array([np.convolve(*pair) for pair in zip(masses, others, strict=True)])
+    moment = sum(np.convolve(moments[s], others[s]) + np.convolve(masses[s], other_moments[s]) for s in range(2))
+    met = joint.sum(axis=0) > 1e-200
+    return Scores(np.asarray(moment)[met] / joint.sum(axis=0)[met], joint[:, met])
+
+
+def _on_lattice(scores: Scores) -> tuple[Floats, Floats]:
+    """By [state, cell], the probability, and its product with the score."""
+    cells = np.rint(np.clip(scores.values, -_DECISIVE, _DECISIVE) / _LATTICE).astype(np.int64)
+    sums = np.array([np.bincount(cells - cells.min(), row) for row in (*scores.masses, *scores.masses * scores.values)])
+    return sums[:2], sums[2:]

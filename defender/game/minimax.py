@@ -14,10 +14,10 @@ from collections.abc import Iterator
 import numpy as np
 from numba import njit
 
-from stoplab.defender.game.chains import landings, log_odds
+from stoplab.defender.game.chains import landings, log_odds, log_ratios
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.mixed import Plan, between, cell_of
-from stoplab.defender.grid import Evidence, sigmoid
+from stoplab.defender.grid import sigmoid
 from stoplab.defender.model import CONTINUE, STOP
 from stoplab.defender.observations import Floats
 
@@ -74,12 +74,12 @@ def _focused(beliefs: Floats, size: int) -> Floats:
 
 class _Sweep:
     def __init__(self, game: Game, knots: Floats, priors: Floats) -> None:
-        def landing(outcomes: Evidence) -> Floats:
-            return game.discount * landings(log_odds(knots), log_odds(priors), outcomes[0], np.array(outcomes[1:]))
-
-        variants = {id(outcomes): landing(outcomes) for outcomes in {id(each): each for each in game.evidence}.values()}
+        scores, variants = log_ratios(game, game.model), min(game.model.observations.variants, game.stops)
+        tables = [
+            game.discount * landings(log_odds(knots), log_odds(priors), *scores(each)) for each in range(variants)
+        ]
         self._game, self._knots, self._priors = game, knots, priors
-        self._landings = [variants[id(outcomes)] for outcomes in game.evidence]
+        self._landings = [tables[min(taken, variants - 1)] for taken in reversed(range(game.stops))]
 
     def __call__(self, tangents: Floats, step: float) -> tuple[Plan, float]:
         """Improve the tangents [stops left - 1, state, knot] in place. Returns the plan and the largest change."""

@@ -22,7 +22,7 @@ def policy_iteration(mdp: Mdp) -> MdpSolution:
         system = mdp.transitions[policy, states]
         system *= -mdp.discount
         system.ravel()[:: len(states) + 1] += 1
-        costs = np.linalg.solve(system, mdp.costs[policy, states])
+        costs = np.linalg.solve(system, mdp.costs[policy, states]).astype(np.float64, copy=False)
         action_costs = mdp.action_costs(costs)
         policy = greedy(action_costs)
     return MdpSolution(costs[None], policy[None], len(seen))

@@ -51,9 +51,9 @@ def test_the_endless_methods_give_the_studys_digits(method, tolerance, printed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_q_learning_is_as_close_as_the_studys_run_in_as_many_steps(seed):
+def test_q_learning_nears_the_optimum_in_the_studys_steps(seed):
     solution = solve_mdp(load_mdp(), "q", steps=90_000, seed=seed)
-    assert solution.costs == pytest.approx(OPTIMAL, abs=0.25)
+    assert solution.costs == pytest.approx(OPTIMAL, rel=0.04)
     assert solution.policy.tolist() == [0, 0, 1]
 
 
