@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -85,18 +85,16 @@ def long_trace(path: Path, steps: int) -> Path:
     return path
 
 
-def measure(browser: Browser, model: str, traces: list[Path]) -> list[str]:
+def measure(browser: Browser, model: str, traces: list[Path]) -> Iterator[str]:
     """`open` is the trace's long episode, asked for once the page is up."""
     with session(browser, *traces, "--model", model) as running:
-        return [
-            running.start(),
-            running.moves("#episode", [2]) if traces else "",
-            running.moves("body", ["ArrowRight", "ArrowLeft"] * REPEATS),
-            running.moves(".handle", ["ArrowDown"] * REPEATS),
-            running.moves("[name=p]", [0.003 + 0.004 * at for at in range(REPEATS)]),
-            running.moves("[name=stop]", [60 + at for at in range(REPEATS)]),
-            running.moves("[name=stops]", [2 + at for at in range(REPEATS)]),
-        ]
+        yield running.start()
+        yield running.moves("#episode", [2]) if traces else ""
+        yield running.moves("body", ["ArrowRight", "ArrowLeft"] * REPEATS)
+        yield running.moves(".handle", ["ArrowDown"] * REPEATS)
+        yield running.moves("[name=p]", [0.003 + 0.004 * at for at in range(REPEATS)])
+        yield running.moves("[name=stop]", [60 + at for at in range(REPEATS)])
+        yield running.moves("[name=stops]", [2 + at for at in range(REPEATS)])
 
 
 def main() -> None:
@@ -107,16 +105,19 @@ def main() -> None:
         "1M": ("three-channels", 1_000_000),
     }
     print("Milliseconds: the median by the clock (and the mean CPU time).")
-    show("case", "start", "open", "step", "threshold", "p", "reward", "L")
+    show("case", ["start", "open", "step", "threshold", "p", "reward", "L"])
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*OFFLINE, "--disable-gpu"])
-        for name in sys.argv[1:] or cases:
+        for name in sys.argv[1:] or ("simulator", "regimes", "100k"):
             model, steps = cases[name]
-            show(name, *measure(browser, model, [long_trace(Path(folder) / "long.csv", steps)] if steps else []))
+            show(name, measure(browser, model, [long_trace(Path(folder) / "long.csv", steps)] if steps else []))
 
 
-def show(name: str, *cells: str) -> None:
-    print(name.ljust(10), *(cell.rjust(13) for cell in cells), flush=True)
+def show(name: str, cells: Iterable[str]) -> None:
+    print(name.ljust(10), end="")
+    for cell in cells:
+        print(cell.rjust(14), end="", flush=True)
+    print()
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from stoplab.dashboard.runs import recorded_run, stops_in_force
-from stoplab.dashboard.sources import Episode, Wish, step_notices
+from stoplab.dashboard.sources import Episode, Wish, misfit_notices
 from stoplab.dashboard.watched import Watched
 from stoplab.defender.model import Model
 from stoplab.errors import StoplabError
@@ -94,7 +94,7 @@ class LiveLab:
             watched = next(later, self._episodes[-1])
             rows = watched.trace()
         notices = [self._trouble] if self._trouble else []
-        notices += step_notices(wish.model, rows.step_seconds) if wish.model else []
+        notices += misfit_notices(wish.model, rows) if wish.model else []
         # Unless a defender is at work, nothing resets the lab, and spent stops would end the belief for good.
         afresh = not stops_in_force(rows).any() if wish.afresh is None else wish.afresh
         runs = [recorded_run(rows, policy, afresh, wish.seed) for policy in wish.policies]

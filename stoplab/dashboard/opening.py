@@ -10,7 +10,7 @@ from stoplab.configs import bundled
 from stoplab.dashboard.examiner import Examiner, Offer
 from stoplab.dashboard.live import Labs
 from stoplab.dashboard.server import serving
-from stoplab.dashboard.sources import Recording, Simulator, Source, step_notices
+from stoplab.dashboard.sources import Recording, Simulator, Source, misfit_notices
 from stoplab.dashboard.whatif import solution
 from stoplab.defender.baselines import BASELINES, TUNED, baseline
 from stoplab.defender.identification.fitting import identification
@@ -100,7 +100,7 @@ def _recording(path: Path, model: Model | None) -> Recording:
             model.columns_in(trace.channels)
         except StoplabError as misfit:
             raise StoplabError(f"{path} does not fit the model. {misfit}") from None
-        return Recording(path, trace, model, step_notices(model, trace.step_seconds))
+        return Recording(path, trace, model, misfit_notices(model, trace))
     return Recording(path, trace, *_fitted(trace))
 
 

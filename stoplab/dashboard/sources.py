@@ -1,6 +1,5 @@
 """Where the examined episodes come from: the simulator or a trace. A running lab is in `live`."""
 
-import math
 import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -113,12 +112,18 @@ class Recording:
         return log
 
 
-def step_notices(model: Model, step_seconds: float | None) -> list[str]:
-    """A model of steps of one length misreads the counts of another."""
-    fitted = model.provenance.get("step_seconds")
-    if not step_seconds or not isinstance(fitted, int | float) or math.isclose(fitted, step_seconds, rel_tol=0.01):
-        return []
-    return [f"These steps last {step_seconds:g} s but the model is of {fitted:g} s steps, so its belief is unsound."]
+def misfit_notices(model: Model, rows: Trace) -> list[str]:
+    """A model misreads the counts of another lab, IDS or step length. Looking at how it does so is allowed."""
+    made = rows.provenance | {"step_seconds": rows.step_seconds}
+    notices = []
+    for key, what in (("step_seconds", "steps of {} s"), ("ids", "the IDS {}"), ("lab", "the lab {}")):
+        fitted, here = model.provenance.get(key), made.get(key)
+        if fitted and here and here not in (fitted if isinstance(fitted, list) else [fitted]):
+            notices.append(
+                f"The model was identified with {what.format(fitted)}, and these counts are from {what.format(here)}. "
+                "Do not trust the belief."
+            )
+    return notices
 
 
 class _Host(BaseModel):

@@ -148,7 +148,7 @@ def test_a_trace_must_fit_the_model(serve, tmp_path):
 def test_another_step_length_is_called_out(serve, tmp_path):
     write_trace(replace(a_log([[1, 2, 3]], [0]), provenance={"step_seconds": 30}), tmp_path / "slow.csv")
     client = serve(tmp_path / "slow.csv", model=replace(MODEL, provenance={"step_seconds": 0.25}))
-    assert "30 s" in client.ask("episode")["notices"][0]
+    assert "steps of 30.0 s" in client.ask("episode")["notices"][0]
 
 
 def test_what_if_solves_the_changed_model(simulator):
