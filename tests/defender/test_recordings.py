@@ -1,7 +1,5 @@
 """Policies on recordings: replay, assembled episodes, comparison and randomization."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -114,7 +112,7 @@ def test_the_verdict_says_when_incidents_are_few_a_threshold_as_good_or_ours_qui
         return compare_on_traces(trace, kind=kind).verdict
 
     assert verdict(recorded(4), "plain").startswith("Too few incidents to tell: 4")
-    assert verdict(recorded(1), "plain").startswith("Too few incidents to tell: 1")
+    assert verdict(recorded(1), "auto").startswith("Too few incidents to tell: 1")
     assert verdict(recorded(20), "plain").startswith("A simple rule is as good")
     assert verdict(recorded(60, "stealthy", bursty=True), "phases").startswith("Ours is quicker")
 
@@ -126,5 +124,4 @@ def test_the_randomized_policy_holds_up_under_another_load_where_the_nominal_one
     doubled = recorded(200, "stealthy", 2, load=2)
     randomized, nominal = (assess(doubled, policy).shortfall.mean for policy in (result.policy, result.nominal))
     assert randomized < 0.85 * nominal
-    loud = replace(recorded(50, "loud", 3), provenance={})
-    assert assess(loud, result.policy).shortfall.mean < 10
+    assert all(episode.delay <= 2 for episode in replay(recorded(20, "loud", 3), result.policy))
