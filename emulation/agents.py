@@ -45,7 +45,7 @@ class Agents:
 
     def stream(self, method: str, name: str, request: Any) -> Iterator[Any]:
         """The stream is also a grpc.Call, which can be cancelled."""
-        return getattr(self._stub, method)(request, metadata=self._metadata(name))  # type: ignore[no-any-return]
+        return getattr(self._stub, method)(request, metadata=self._metadata(name))
 
     def failure(self, method: str, failed: dict[str, Any]) -> StoplabError:
         first, error = next(iter(failed.items()))

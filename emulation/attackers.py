@@ -34,12 +34,12 @@ class Action(Strict):
     do: str = Field(description=f"One of: {', '.join(OPTIONS)}.")
     host: Name | None = None
     method: Literal["command_injection", "header_injection", "key", "web_shell"] | None = None
-    tries: int = Field(4, ge=1, le=100)
+    tries: int = Field(default=4, ge=1, le=100)
     user: Word = "guest"
-    passwords: tuple[Word, ...] = Field((), max_length=1000)
-    port: int = Field(80, ge=1, le=65535)
-    path: str = Field("/", pattern=r"^/[!-~]*$", max_length=2000)
-    actions: tuple["Action", ...] = Field((), max_length=1000)
+    passwords: tuple[Word, ...] = Field(default=(), max_length=1000)
+    port: int = Field(default=80, ge=1, le=65535)
+    path: str = Field(default="/", pattern=r"^/[!-~]*$", max_length=2000)
+    actions: tuple["Action", ...] = Field(default=(), max_length=1000)
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
@@ -73,9 +73,11 @@ class Action(Strict):
 
 class Attacker(Strict):
     name: Name
-    stops: int = Field(1, ge=1, le=7, description="How many stops cut it off: the default for models of its traces.")
-    pause: Chance = Field(0, description="The chance of idling for a step after an action, again and again.")
-    moves: bool = Field(False, description="Whether it takes another of its addresses when it is shut out.")
+    stops: int = Field(
+        default=1, ge=1, le=7, description="How many stops cut it off: the default for models of its traces."
+    )
+    pause: Chance = Field(default=0, description="The chance of idling for a step after an action, again and again.")
+    moves: bool = Field(default=False, description="Whether it takes another of its addresses when it is shut out.")
     actions: tuple[Action, ...] = Field(min_length=1, max_length=1000)
 
     def script(self, lab: Lab, first_step: int, seed: int, repeats: bool) -> agent_pb2.Script:
@@ -93,7 +95,7 @@ class Attacker(Strict):
 
 
 def _message(action: Action) -> agent_pb2.Action:
-    return agent_pb2.Action(kind=action.do, **action.model_dump(exclude={"do", "actions"}))
+    return agent_pb2.Action(kind=agent_pb2.Action.Kind.Value(action.do), **action.model_dump(exclude={"do", "actions"}))
 
 
 def load_attacker(name: str | Path | Attacker) -> Attacker:

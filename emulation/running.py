@@ -93,7 +93,9 @@ class RunningLab:
         """Returns once the stop is in force on every agent that it concerns."""
         stop_sequence(self.lab, 1, [stop])
         names = self.lab.hosts if stop == "revoke" else ["gateway"]
-        self.agents.call_all("Apply", names, Stop(kind=stop), RELOAD_SECONDS + 5 if stop.startswith("drop") else 10)
+        self.agents.call_all(
+            "Apply", names, Stop(kind=Stop.Kind.Value(stop)), RELOAD_SECONDS + 5 if stop.startswith("drop") else 10
+        )
 
     def reset(self) -> None:
         """Lift the stops and undo the attack. No container restarts."""

@@ -31,8 +31,10 @@ def agent_setup(record: Record, name: str) -> Setup:
             Setup.Gateway(ids=record.ids, flag_alerts=lab.flagging.alerts, flag_steps=lab.flagging.steps)
         )
     elif name == "clients":
-        populations = [population.model_dump() for population in lab.clients.populations.values()]
-        setup.clients.CopyFrom(Setup.Clients(**lab.clients.model_dump() | {"populations": populations}))
+        populations = [Setup.Population(**each.model_dump()) for each in lab.clients.populations.values()]
+        setup.clients.CopyFrom(
+            Setup.Clients(populations=populations, **lab.clients.model_dump(exclude={"populations"}))
+        )
         setup.seed = record.seed
         _account(setup, record, "staff")
     elif name != "attacker":

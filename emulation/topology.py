@@ -38,18 +38,18 @@ class Bursts(Strict):
     """Spells of heavier loss: the bad state of a Gilbert-Elliott channel."""
 
     loss: float = Field(gt=0, le=1, description="The chance that a packet is lost during a burst.")
-    share: float = Field(0.05, gt=0, le=0.5, description="The share of packets that travel during bursts.")
-    packets: float = Field(100, ge=1, le=1e6, description="A burst's mean length.")
+    share: float = Field(default=0.05, gt=0, le=0.5, description="The share of packets that travel during bursts.")
+    packets: float = Field(default=100, ge=1, le=1e6, description="A burst's mean length.")
 
 
 class Link(Strict):
     """What each direction of a link does to packets."""
 
-    rate_mbit: float = Field(1000, ge=0.01, le=100_000)
+    rate_mbit: float = Field(default=1000, ge=0.01, le=100_000)
     loss: Chance = 0
     bursts: Bursts | None = None
-    delay_ms: float = Field(0, ge=0, le=10_000)
-    jitter_ms: float = Field(0, ge=0, le=10_000)
+    delay_ms: float = Field(default=0, ge=0, le=10_000)
+    jitter_ms: float = Field(default=0, ge=0, le=10_000)
 
     @model_validator(mode="after")
     def _jitter_within_delay(self) -> Self:
@@ -59,8 +59,8 @@ class Link(Strict):
 
 
 class Limits(Strict):
-    cpus: float = Field(1.0, ge=0.01, le=1024)
-    memory_mb: int = Field(256, ge=64, le=2**20)
+    cpus: float = Field(default=1.0, ge=0.01, le=1024)
+    memory_mb: int = Field(default=256, ge=64, le=2**20)
 
 
 class Segment(Strict):
@@ -69,12 +69,14 @@ class Segment(Strict):
 
 class Host(Strict):
     segment: str
-    services: tuple[Service, ...] = Field((), description="A host on the lab's image also runs ssh.")
+    services: tuple[Service, ...] = Field(default=(), description="A host on the lab's image also runs ssh.")
     weaknesses: tuple[Weakness, ...] = ()
     link: str = "internal"
     limits: Limits | None = None
-    image: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_./:@-]*$", description="An image of your own.")
-    command: tuple[str, ...] | None = Field(None, description="Replaces the command of your own image.")
+    image: str | None = Field(
+        default=None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_./:@-]*$", description="An image of your own."
+    )
+    command: tuple[str, ...] | None = Field(default=None, description="Replaces the command of your own image.")
     environment: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]] = {}
 
     @model_validator(mode="after")
@@ -91,7 +93,7 @@ class Host(Strict):
 
 
 class Population(Strict):
-    share: float = Field(1, gt=0, description="Its weight among the arrivals.")
+    share: float = Field(default=1, gt=0, description="Its weight among the arrivals.")
     origin: Literal["outside", "vpn"] = "outside"
     habits: dict[str, Annotated[float, Field(gt=0)]] = Field(
         min_length=1, description=f"Weights of what a client does in a step: {', '.join(HABITS)}."
@@ -99,25 +101,25 @@ class Population(Strict):
 
 
 class Clients(Strict):
-    arrivals: float = Field(2, ge=0, le=1000, description="Mean arrivals a step.")
-    stay: float = Field(4, gt=0, le=1000, description="Mean stay, in steps.")
-    typos: Chance = Field(0.2, description="The chance of mistyping a password.")
+    arrivals: float = Field(default=2, ge=0, le=1000, description="Mean arrivals a step.")
+    stay: float = Field(default=4, gt=0, le=1000, description="Mean stay, in steps.")
+    typos: Chance = Field(default=0.2, description="The chance of mistyping a password.")
     load: Literal["steady", "daily", "bursty"] = "steady"
-    peak: float = Field(3, ge=1, le=100, description="The busiest rate over the quietest.")
-    period: float = Field(200, ge=10, description="Steps in a day, or on average from one burst to the next.")
+    peak: float = Field(default=3, ge=1, le=100, description="The busiest rate over the quietest.")
+    period: float = Field(default=200, ge=10, description="Steps in a day, or on average from one burst to the next.")
     populations: dict[Name, Population] = Field(min_length=1, max_length=50)
 
 
 class Flagging(Strict):
     """The blacklist takes each outside address with at least `alerts` severe alerts in the last `steps` steps."""
 
-    alerts: int = Field(6, ge=1, le=10**6)
-    steps: int = Field(60, ge=1, le=10**6)
+    alerts: int = Field(default=6, ge=1, le=10**6)
+    steps: int = Field(default=60, ge=1, le=10**6)
 
 
 class Rules(Strict):
     bundled: bool = True
-    both: tuple[Path, ...] = Field((), description="Rule files for either engine, relative to this file.")
+    both: tuple[Path, ...] = Field(default=(), description="Rule files for either engine, relative to this file.")
     suricata: tuple[Path, ...] = ()
     snort: tuple[Path, ...] = ()
 
@@ -137,12 +139,16 @@ class Lab(Strict):
     name: Name
     segments: dict[Name, Segment] = Field(min_length=1, max_length=50)
     hosts: dict[Name, Host] = Field(min_length=1, max_length=MAX_HOSTS)
-    links: dict[Name, Link] = Field({}, description="Kinds of link. The attacker and the clients are on 'external'.")
-    limits: Limits = Field(Limits(), description="Of each host that has none of its own.")
+    links: dict[Name, Link] = Field(
+        default={}, description="Kinds of link. The attacker and the clients are on 'external'."
+    )
+    limits: Limits = Field(default=Limits(), description="Of each host that has none of its own.")
     clients: Clients
     rules: Rules = Rules()
     flagging: Flagging = Flagging()
-    stops: tuple[StopName, ...] | None = Field(None, min_length=1, description="What the stops do, first to last.")
+    stops: tuple[StopName, ...] | None = Field(
+        default=None, min_length=1, description="What the stops do, first to last."
+    )
 
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:

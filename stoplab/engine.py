@@ -27,7 +27,8 @@ LAUNCH_LABEL = "stoplab.launch"  # which launch of that name
 ON_CLUSTER_LABEL = "stoplab.on-cluster"  # there if the lab needs this engine's Kafka and Spark
 NODE_LABEL = "stoplab.node"  # the container's name within its lab
 
-BASE_IMAGE = "stoplab-base:trixie"
+BASE_NAME = ("stoplab-base", "trixie")
+BASE_IMAGE = ":".join(BASE_NAME)
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 
 Say = Callable[[str], None]
@@ -109,7 +110,7 @@ def base_image(say: Say = quiet) -> str:
                     "Cannot get a Debian base image: no image registry answers, and mmdebstrap could not make one. "
                     f"Run scripts/demo.sh, or install mmdebstrap and run this once as root.\n{failure}"
                 )
-            client().api.tag("debian:trixie-slim", *BASE_IMAGE.split(":"))
+            client().api.tag("debian:trixie-slim", *BASE_NAME)
         return BASE_IMAGE
 
 
@@ -124,7 +125,7 @@ def _bootstrap() -> str | None:
         if made.returncode:
             return "\n".join(made.stderr.splitlines()[-5:])
         with explained("import the base image"):
-            client().api.import_image_from_file(archive.name, *BASE_IMAGE.split(":"))
+            client().api.import_image_from_file(archive.name, *BASE_NAME)
     return None
 
 
@@ -179,4 +180,4 @@ def archive_of(files: Mapping[str, bytes]) -> bytes:
 
 
 def _trusted_certificates() -> bytes:
-    return Path(ssl.get_default_verify_paths().cafile or requests.certs.where()).read_bytes()  # type: ignore[attr-defined]
+    return Path(ssl.get_default_verify_paths().cafile or requests.certs.where()).read_bytes()

@@ -66,7 +66,7 @@ class _SecretCheck(grpc.ServerInterceptor):
 
     def __init__(self, digest: bytes) -> None:
         self._digest = digest
-        self._refusal = grpc.stream_stream_rpc_method_handler(
+        self._refusal: grpc.RpcMethodHandler[Any, Any] = grpc.stream_stream_rpc_method_handler(
             lambda _, context: context.abort(grpc.StatusCode.UNAUTHENTICATED, "this is not the lab's secret")
         )
 

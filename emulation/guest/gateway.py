@@ -128,7 +128,7 @@ class GatewayAgent(Agent):
                         continue
                     print(line, end="")
                     fields = {"signature": alert.signature, "source": alert.source, "destination": alert.destination}
-                    sensor.add(Alert(priority=alert.priority, **fields))
+                    sensor.add(Alert(priority=alert.priority or 0, **fields))
                     if alert.severe and alert.source.startswith("10.71."):
                         self._remember(now, alert.source)
                     continue

@@ -33,7 +33,7 @@ async def log_in(
         client_factory=(lambda: proof) if typing else None,
         client_keys=None if typing else [proof],
         preferred_auth="password" if typing else "publickey",
-        local_addr=(source, 0) if isinstance(source, str) else None,
+        local_addr=(source, 0) if isinstance(source, str) else (),
         tunnel=None if isinstance(source, str) else source,
         known_hosts=None,
         config=None,

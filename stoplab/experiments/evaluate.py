@@ -182,4 +182,4 @@ def _results(episodes: Sequence[Defence], simulated: Metrics[Floats] | None, upp
         | {"compromised": " ".join(episode.compromised), "footholds": " ".join(episode.footholds)}
         for at, episode in enumerate(episodes)
     ]
-    return "".join(map(csv_line, [list(rows[0]), *(list(row.values()) for row in rows)]))
+    return csv_line(list(rows[0])) + "".join(csv_line(list(row.values())) for row in rows)

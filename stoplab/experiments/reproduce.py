@@ -80,16 +80,19 @@ def split(trace: Trace) -> tuple[Trace, Trace]:
     return trace[:cut], trace[cut:]
 
 
-def study(trace: Trace, extra: str | None = None, seed: int = 0) -> Study:
+def study(traces: Mapping[str, Trace], attacker: str, extra: str | None = None, seed: int = 0) -> Study:
     """`extra` is one more policy: a baseline, a py: object, or a file, which counts if it has as many stops."""
-    training, held_out = split(trace)
+    trace = traces[attacker]
+    # Rare bursts of the clients decide the reward, and the clients are the same whoever attacks.
+    others = [[part[part.intrusion == 0] for part in split(each)] for name, each in traces.items() if name != attacker]
+    training, held_out = zip(split(trace), *others, strict=True)
     stops = trace.provenance["stops"]
     found, plain_model = identification(training, stops), identify(training, stops, kind="plain")
     plain, learning = solve(plain_model, seed=seed), learn(plain_model, seed)
     policies = {OURS: solve(found.model, seed=seed).policy, "plain": plain.policy, "t-spsa": learning.policy}
     policies |= {name: baseline(name, plain_model, seed) for name in ("shiryaev", "any-alert")}
     policies |= {name: baseline(name, found.model, seed) for name in TUNED}
-    if extra and (given := load_policy(extra, found.model)).model.stops == stops:
+    if extra and extra != "ips" and (given := load_policy(extra, found.model)).model.stops == stops:
         policies[extra] = given
     policies["upper-bound"] = baseline("upper-bound", plain_model)
     policies = {name: replace(policy, name=name) for name, policy in policies.items()}
@@ -132,7 +135,8 @@ def defend(
         return dict(json.loads(summary.read_text()))
 
     runs = [(attacker, OURS, each.policies[OURS]) for attacker, each in studies.items()]
-    runs += [(attacker, "extra", each.policies[extra]) for attacker, each in studies.items() if extra in each.policies]
+    if extra and extra != "ips":
+        runs += [(name, "extra", each.policies[extra]) for name, each in studies.items() if extra in each.policies]
     runs += [(attacker, "ips", baseline("ips", each.found.model)) for attacker, each in studies.items()]
     results: dict[str, dict[str, dict[str, Any]]] = {attacker: {} for attacker in studies}
     with ThreadPoolExecutor(len(labs)) as pool:

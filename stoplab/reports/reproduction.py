@@ -30,8 +30,8 @@ def headline(studies: Mapping[str, Study], live: Live) -> Table:
         rows.append([attacker, *(f"{reward:.1f}" for reward in rewards), *(f"{share:.0%}" for share in shares), on_lab])
     header = ["attacker", "simulated", "recorded", "share", "plain model's", "paper's", "live, of simulated"]
     caption = (
-        f"Reward an episode. Recorded: {ASSEMBLED_EPISODES} episodes put together from the last third of the recording, "
-        "which identification never saw. A share is the recorded reward over the simulated."
+        f"Reward an episode. Recorded: {ASSEMBLED_EPISODES} episodes put together from the last third of the "
+        "recording, which identification never saw. A share is the recorded reward over the simulated."
     )
     return Table(header, rows, caption)
 

@@ -15,15 +15,15 @@ LINKS = {
     "lossy": {"loss": 0.1},
     "bursty": {"bursts": {"loss": 1, "share": 0.1, "packets": 10}},
 }
-PINGS = {"far": "-c40 -p80", "slow": "-c10 -p150 -b1222", "lossy": "-c1500 -p2 -i1", "bursty": "-c1500 -p2 -i1"}
+PINGS = {"far": "-C40 -p80", "slow": "-C10 -p150 -b1222", "lossy": "-C1500 -p2 -i1", "bursty": "-C1500 -p2 -i1"}
 
 BOOT = """#!/bin/sh
 export PATH=/usr/sbin:/usr/bin
 mount -t proc proc /proc; mount -t tmpfs run /run
 mkdir -p /run/lib; ln -s /usr/lib/uml/modules /run/lib/modules
 modprobe -d /run -a sch_netem veth bridge
-# This kernel has no nftables, and firewalls are not what is tested here.
-mkdir /run/bin; printf '#!/bin/sh\\n[ "$1" != -f ] || cat >/dev/null' | tee /run/bin/nft >/run/bin/iptables; chmod +x /run/bin/*
+# This kernel lacks part of nftables, and the firewalls are tested in real labs.
+mkdir /run/bin; ln -s /bin/true /run/bin/nft; ln -s /bin/true /run/bin/iptables
 cp {folder}/wiring.sh /run/wiring.sh
 for node in {nodes}; do
   unshare -n sleep 1000 &
@@ -53,7 +53,7 @@ def round_trips(tmp_path_factory):
     (folder / "wiring.sh").write_text(wiring.script(record, {node: f"<{node}>" for node in nodes}))
     ping = "nsenter -t $pid_base -n fping -q -t1000"
     pings = [
-        f'{ping} -r9 {lab.address(name)}; echo "{name}: $({ping} {options.replace("-c", "-C")} {lab.address(name)} 2>&1)"'
+        f'{ping} -r9 {lab.address(name)}; echo "{name}: $({ping} {options} {lab.address(name)} 2>&1)"'
         for name, options in PINGS.items()
     ]
     boot = folder / "boot"

@@ -39,7 +39,7 @@ def command(
             raise StoplabError(f"{folder / file} exists. Give the demo another folder with --out.")
     if recorded:
         report, facts = demo_recorded(folder, seed, figures)
-        text = "Found {found} of {episodes} intrusions, after {delay:.1f} steps on average, with {false_stops} false stops."
+        text = "Found {found} of {episodes} intrusions. Mean delay: {delay:.1f} steps. False stops: {false_stops}."
         output.result(
             as_json, facts | {"report": report.resolve()}, f"{text.format(**facts)}\nReport: {report.resolve()}"
         )

@@ -62,9 +62,9 @@ def command(
                 with output.progress(f"Recording the {attacker}") as progress:
                     traces[attacker] = reproduce.record(running, out, attacker, -(-steps // 3), seed + index, progress)
         studies = {}
-        for attacker, trace in traces.items():
+        for attacker in traces:
             output.say(f"Identifying, solving and comparing for the {attacker}")
-            studies[attacker] = reproduce.study(trace, policy, seed)
+            studies[attacker] = reproduce.study(traces, attacker, policy, seed)
             save_policy(studies[attacker].policies[reproduce.OURS], out / f"{attacker}-policy.yaml")
         live = (
             reproduce.defend(running, out, studies, episodes, policy, seed, output.say) if running and episodes else {}
