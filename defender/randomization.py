@@ -7,6 +7,7 @@ T-SPSA then learns its thresholds on episodes drawn evenly from the family.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class Randomization:
     nominal: Policy
     members: tuple[Member, ...]
 
-    def summary(self, which: str) -> dict[str, float | str]:
+    def summary(self, which: str) -> dict[str, Any]:
         """The mean reward of the ``randomized`` or the ``nominal`` policy, and its worst case by share of the bound."""
         rewards = np.array([getattr(member, which).mean for member in self.members])
         shares = rewards / [member.upper_bound for member in self.members]
@@ -125,7 +126,7 @@ def _any_load(loads: Sequence[float], quiet: Chain, attack: Chain, bins: Bins) -
 
 def _with_strangers(attack: Chain, bins: Bins) -> Chain:
     """`attack`, or its actions in any order, at full strength or weaker, or sporadic small counts on any channel."""
-    visits = normalized(sum(attack.entry @ np.linalg.matrix_power(attack.moves, steps) for steps in range(30)))
+    visits = normalized(np.sum([attack.entry @ np.linalg.matrix_power(attack.moves, n) for n in range(30)], axis=0))
     shuffled = visits @ attack.tables
     sporadic = np.broadcast_to(0.5 * np.eye(len(bins))[0] + 0.5 * bins.power_law(1.5), shuffled.shape)
     tables = np.concatenate([shuffled, bins.scaled(shuffled, 0.3), sporadic], axis=2)

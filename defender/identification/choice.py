@@ -98,8 +98,9 @@ class _Contest:
         if kind not in ("joint", "phases", "regimes"):
             return self._whole(Design(kind))
         best = _grown(self._quiet_only(Design(kind, loads)) for loads in LOADS)
-        if not self._intrusions:
-            return replace(best, design=replace(best.design, levels=2))
+        if not self._intrusions or (self._scarce and kind == "phases"):
+            # With more phases than one, a few incidents lend the attack the traffic that happened to run beside them.
+            return best if self._scarce else replace(best, design=replace(best.design, levels=2))
         best = _grown(self._whole(replace(best.design, levels=levels)) for levels in LEVELS)
         if kind == "joint" or self._scarce:
             return best

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -69,7 +69,12 @@ def _within_budget(
     began = time.perf_counter()
     budgeted = solve_for_budget(model, budget)
     value = estimate_value(budgeted.policy, affordable(model, 2e7, least=10), seed)
-    values = {"value": value.mean, "margin": value.margin, "thresholds": budgeted.policy.thresholds, "exact": False}
+    values: dict[str, Any] = {
+        "value": value.mean,
+        "margin": value.margin,
+        "thresholds": budgeted.policy.thresholds,
+        "exact": False,
+    }
     values |= {"seconds": time.perf_counter() - began, "budget": budgeted.facts(), "policy": out, "report": report}
     if out:
         save_policy(budgeted.policy, out)
