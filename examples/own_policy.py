@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("--lab")
     options = parser.parse_args()
     with stoplab.attach(options.lab) if options.lab else nullcontext() as lab:
-        print(play(stoplab.load_model(options.model), trace=options.trace, lab=lab))
+        print(play(stoplab.load_model(options.model), trace=options.trace, lab=lab, attacker="expert"))
 
 
 if __name__ == "__main__":

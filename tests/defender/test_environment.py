@@ -1,5 +1,4 @@
 import runpy
-from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -7,7 +6,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from stoplab import StoplabError, Trace, load_model, run_episode, threshold_policy, write_trace
+from stoplab import Model, Observations, StoplabError, Trace, load_model, run_episode, threshold_policy, write_trace
 from stoplab.defender.metrics import measure
 from stoplab.defender.simulator import play, sample_episode
 
@@ -94,9 +93,7 @@ def test_the_example_gives_one_result_in_the_simulator_and_over_its_recording(tm
 
 @pytest.mark.docker
 def test_the_example_defends_a_live_lab(lab):
-    model = replace(load_model("three-channels"), intrusion_probability=0.2)
-    severe = model.observations.channels[0]
-    model = replace(model, observations=replace(model.observations, channels=[severe]), stops=1)
-    outcome = EXAMPLE["play"](model, lab=lab)
+    model = Model(Observations.plain({"severe": ([0.8, 0.2], [0.2, 0.8])}), intrusion_probability=0.2)
+    outcome = EXAMPLE["play"](model, lab=lab, attacker="expert")
     assert outcome.stop_rows == [outcome.rows - 1]
     assert len(lab.state().stops) == 1
