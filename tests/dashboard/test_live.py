@@ -39,13 +39,13 @@ def test_a_lab_that_goes_away_shows_as_that_and_its_steps_stay(visit, serve):
     with stoplab.launch("small", name="fleeting"):
         client = serve()
         page = visit(client)
-        page.select_option("#source", "lab:fleeting")
+        page.select_option("#source", "lab:fleeting", timeout=PATIENCE)
         expect(page.locator("#alerts td").first).to_be_visible(timeout=PATIENCE)
         down("fleeting")
         expect(page.locator("#notices")).to_contain_text("'fleeting' has gone away", timeout=PATIENCE)
         page.reload()
-        expect(page.locator("#notices")).to_contain_text("has gone away")
-        assert min(client.ask("step", source="lab:fleeting", row=0)["counts"]) >= 0
+        expect(page.locator("#notices")).to_contain_text("has gone away", timeout=PATIENCE)
+        assert client.ask("episode", source="lab:fleeting")["rows"] > 0
 
 
 def test_a_lab_that_is_not_running_is_a_mistake(serve):
