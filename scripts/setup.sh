@@ -129,6 +129,8 @@ set_up() {
   install_packages "$features ${ARGUMENTS[*]}"
   start_engine
   install_stoplab "$features"
+  # An editable install compiles nothing, and where PYTHONDONTWRITEBYTECODE is set, every command would do it again.
+  "$VENV/bin/python" -m compileall -q "$ROOT"/{stoplab,configs,defender,emulation,protos,sensors,stream} >/dev/null || true
   make_base_image
   PATH=$VENV/bin:$PATH
 }

@@ -72,7 +72,7 @@ def collect(
         recorder = held.enter_context(Recorder(path, provenance, continued))
         if continued:
             say(f"Going on after the {recorder.rows:,} steps in {path}")
-        run = _Run(attacker, actions, seed, recorder, steps - recorder.rows)
+        run = _Run(attacker, actions, seed, recorder, steps - recorder.rows, len(labs))
         with ThreadPoolExecutor(len(labs)) as pool:
             jobs = [pool.submit(run.record, lab, guard) for lab, guard in zip(labs, guards, strict=True)]
             try:
@@ -102,11 +102,12 @@ def _continues(path: Path, provenance: dict[str, Any], resume: bool, overwrite: 
 
 
 class _Run:
-    def __init__(self, attacker: Attacker, actions: Sequence[str], seed: int, recorder: Recorder, steps: int) -> None:
+    def __init__(self, attacker: Attacker, actions: Sequence[str], seed: int, recorder: Recorder, steps: int, labs: int) -> None:
         self.halted = threading.Event()
         self._attacker, self._actions, self._recorder = attacker, actions, recorder
         self._random = np.random.default_rng([seed, recorder.rows])
         self._unplanned = steps
+        self._longest = max(2 * PART_STEPS[0], steps // labs)  # so that a short run too keeps every lab busy
         self._planned = 0  # episodes
         self._lock = threading.Lock()
 
@@ -131,7 +132,7 @@ class _Run:
             if self._unplanned <= 0:
                 return None
             random = self._random
-            rows = 2 * int(random.integers(*PART_STEPS, endpoint=True))
+            rows = min(2 * int(random.integers(*PART_STEPS, endpoint=True)), self._longest)
             if self._unplanned - rows < 2 * PART_STEPS[0]:
                 rows = self._unplanned
             self._unplanned -= rows

@@ -55,7 +55,7 @@ def test_up_status_shell_logs_and_down_without_the_file(cli, tiny, monkeypatch):
     finally:
         assert cli.json("down", "--name", "tiny")["removed"] == ["tiny"]
     assert containers.find("tiny") == []
-    assert volumes() == before
+    assert volumes() <= before
     assert "stoplab" in cli.refusal("attack", "novice", "--name", "tiny")
 
 

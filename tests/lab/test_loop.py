@@ -117,10 +117,10 @@ def test_collect_goes_on_after_a_kill_and_never_overwrites(cli, lab, tmp_path):
 
 def test_two_labs_collect_side_by_side(cli, lab, tmp_path):
     done = cli.json(
-        "collect", "--name", lab.name, "--labs", 2, "--steps", 100, "--seed", 3, "--out", tmp_path / "t.csv"
+        "collect", "--name", lab.name, "--labs", 2, "--steps", 120, "--seed", 3, "--out", tmp_path / "t.csv"
     )
-    first, second = stoplab.read_trace(tmp_path / "t.csv").episodes()
-    assert done["steps"] == 100
+    first, second, *_ = stoplab.read_trace(tmp_path / "t.csv").episodes()
+    assert done["steps"] == 120
     assert first.time[0] < second.time[-1] and second.time[0] < first.time[-1]
     assert containers.find(f"{lab.name}.copy2") == []
 
