@@ -76,12 +76,35 @@ def pace(running, minutes):
     seconds = time.perf_counter() - began
     found = {"collect, steps a second with resets": f"{len(trace) / seconds:.2f}"}
     found["late steps"] = f"{trace.late.sum()} of {len(trace)}"
+    if running.record.on_cluster:
+        disk = cluster.containers()["kafka"].exec_run(["du", "-sm", "topics"]).output.split()[0]
+        found["the broker's disk at the end, MB"] = disk.decode()
     for name, ids in groups.items():
         cpu, memory = usage(ids)
         found[f"{name}: cores, GB before and after"] = (
             f"{(cpu - before[name][0]) / seconds:.2f}, {before[name][1]:.2f}, {memory:.2f}"
         )
     return found
+
+
+def links():
+    """The external link's rate and loss, and a host's limits, from inside."""
+
+    def inside(node, script):
+        return containers.execute(NAME, node, ["sh", "-c", script])
+
+    sink = "import socket; c = socket.create_server(('', 5999)).accept()[0]\nwhile c.recv(1 << 20): pass"
+    inside("web", f'python3 -c "{sink}" >/dev/null 2>&1 & sleep 0.5')
+    send = "s = socket.create_connection(('web', 5999)); t = time.time(); s.sendall(bytes(50_000_000)); s.shutdown(1)"
+    rate = inside("attacker", f'python3 -c "import socket, time; {send}; s.recv(1); print(400 / (time.time() - t))"')
+    pings = inside("attacker", "fping -q -C10000 -p1 -i1 web 2>&1").stdout.split(" : ")[-1].split()
+    spin = "timeout 3 sh -c 'while :; do :; done'"
+    ticks = inside("web", f"{spin} & {spin} & wait; cut -d' ' -f16,17 /proc/$$/stat").stdout.split()
+    fits = [size for size in (128, 192, 256) if not inside("web", f"python3 -c \"b'x' * ({size} << 20)\"").returncode]
+    return {
+        "external link: TCP Mbit/s, pings lost": f"{float(rate.stdout):.0f}, {pings.count('-') / len(pings):.2%}",
+        "a host: cores for two busy loops, MiB that fit of 128, 192, 256": f"{sum(map(int, ticks)) / 300:.2f}, {fits}",
+    }
 
 
 def measure(arguments, pipeline):
@@ -93,6 +116,7 @@ def measure(arguments, pipeline):
                 with stoplab.attach(NAME) as running:
                     found = stop_times(running, arguments.stops) if arguments.stops else {}
                     found |= pace(running, arguments.minutes) if arguments.minutes else {}
+                    found |= links() if arguments.links else {}
         finally:
             downs.append(timed("down"))
     commands = {"up": ups, "down": downs}
@@ -107,6 +131,7 @@ def main():
     parser.add_argument("--starts", type=int, default=3)
     parser.add_argument("--stops", type=int, default=90)
     parser.add_argument("--minutes", type=float, default=1)
+    parser.add_argument("--links", action="store_true")
     arguments = parser.parse_args()
     print(f"The lab's image has {engine.client().api.inspect_image(lab_image())['Size'] / 1e9:.2f} GB.")
     results = [measure(arguments, pipeline) for pipeline in arguments.pipeline]

@@ -14,6 +14,13 @@ MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 1_000_000  # with every alias written out
 
+# What YAML's own messages do not name, and an editor does not show.
+_SLIPS = {
+    "\t": "There is a tab here: indent with spaces.",
+    "\xa0": "There is a no-break space here or just above: retype it as a plain space.",
+    "```": "Remove the Markdown fence (```).",
+}
+
 Place = Sequence[str | int]
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -80,7 +87,10 @@ def read_document(path: str | Path) -> Document:
         data = root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise StoplabError(f"{path}, line {line}: {', '.join(filter(None, [error.context, error.problem]))}.") from None
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        near = b"".join(content.split(b"\n")[max(line - 3, 0) : line])
+        hints = "".join(f" {hint}" for slip, hint in _SLIPS.items() if slip.encode() in near)
+        raise StoplabError(f"{path}, line {line}: {problem}.{hints}") from None
     except yaml.YAMLError:
         raise StoplabError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:

@@ -108,6 +108,8 @@ def verdict(done: Demo) -> str:
         timing = f"The last stop came {episode.stops[-1].row - episode.start} steps after the intrusion began."
     else:
         timing = "The last stop came before the intrusion began: more --steps would give a better model."
+    if episode.metrics.interrupted and (early := sum(stop.row < episode.start for stop in episode.stops)):
+        timing += f" {early} of the {STOPS} came before it began, which more --steps would make rarer."
     effect = "is cut off: every way in that it tried afterwards failed" if done.shut_out else "is NOT cut off"
     return f"{timing} The attacker {effect}."
 

@@ -11,12 +11,12 @@ from stoplab.stream.trace_events import event_line, events_path
 HISTOGRAMS = "channel,intrusion,value,count\nsevere,0,0,90\nsevere,0,2,10\nsevere,1,0,40\nsevere,1,30,60\n"
 
 
-def write_logs(path, rows, attack=0, seconds=60):
-    counts = np.random.default_rng(rows).poisson(0.5, rows)
+def write_logs(path, rows, attack=0, seconds=60, usual=0.5, added=200):
+    counts = np.random.default_rng(rows).poisson(usual, rows)
     lines = ["episode,step,time,intrusion,<b>alerts"]
     for step, count in enumerate(counts):
         attacked, time = step >= rows - attack, datetime(2026, 3, 1) + timedelta(seconds=seconds * step)
-        lines.append(f"1,{step},{time.isoformat()}Z,{int(attacked)},{count + 200 * attacked}")
+        lines.append(f"1,{step},{time.isoformat()}Z,{int(attacked)},{count + added * attacked}")
     path.write_text("\n".join(lines))
     return path
 
@@ -74,8 +74,10 @@ def test_compare_on_a_model_ranks_the_upper_bound_above_ours_and_ours_above_any_
 
 
 def test_randomize_writes_a_policy_and_reports_the_worst_case(cli, tmp_path):
-    trace, policy = write_logs(tmp_path / "trace.csv", 100, attack=40), tmp_path / "policy.yaml"
+    # Three times the usual load looks like this attack, to a policy that has not been told of it.
+    trace = write_logs(tmp_path / "trace.csv", 400, attack=160, usual=5, added=12)
+    policy = tmp_path / "policy.yaml"
     result = cli.json("randomize", trace, "--load", 3, "--resamples", 0, "--p", 0.05, "--out", policy)
     assert result["nominal"]["worst_model"] == "load × 3"
-    assert result["randomized"]["mean"] > result["nominal"]["mean"]
-    assert cli.json("replay", trace, "--policy", policy)["episodes"][0]["delay"] <= 1
+    assert result["randomized"]["worst"] > 3 * result["nominal"]["worst"]
+    assert cli.json("replay", trace, "--policy", policy)["episodes"][0]["delay"] <= 5

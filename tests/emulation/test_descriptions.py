@@ -27,6 +27,7 @@ SMALL = bundled("lab")["small"].read_text()
         ("wiki: {", "wiki: {link: fibre, ", "hosts.wiki.link: there is no link 'fibre'"),
         ("  build:", "  gateway:", "has a 'gateway' of its own"),
         ("  build:", "  'a; reboot':", "a name is up to 30"),
+        ("  build:", "\tbuild:", "indent with spaces"),
         ("loss: 0.001", "loss: 1.5", "links.external.loss"),
         ("loss: 0.001", "jitter_ms: 5", "jitter cannot exceed"),
         ("{ssh: 6,", "{irc: 6,", "no host that is reached from vpn serves this"),
