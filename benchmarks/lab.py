@@ -4,6 +4,7 @@ python benchmarks/lab.py [--lab small|paper] [--pipeline embedded|kafka ...] [--
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -22,7 +23,7 @@ from stoplab.emulation.images import lab_image
 from stoplab.experiments.live import LiveEpisode
 from stoplab.stream import cluster
 
-NAME = "benchmark"
+NAME = f"benchmark{os.getpid()}"
 
 
 def timed(*arguments):

@@ -17,6 +17,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.docker)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_leftovers(own_labs):
+    """A test that fails must not leave its lab running."""
+    yield
+    stoplab.down(None)
+
+
 class Inside:
     """Runs things in a lab's containers, as `stoplab shell` does."""
 

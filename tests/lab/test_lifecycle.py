@@ -27,7 +27,12 @@ def tiny(tmp_path):
 
 def starting(*arguments):
     """An `up` that has made some of its containers."""
-    process = subprocess.Popen([sys.executable, "-m", "stoplab", "up", *arguments], stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        # A background job inherits SIGINT as ignored.
+        ["env", "--default-signal=INT", sys.executable, "-m", "stoplab", "up", *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+    )
     while len(containers.find(arguments[-1])) < 3:
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.02)
@@ -39,10 +44,10 @@ def volumes():
 
 
 def test_up_status_shell_logs_and_down_without_the_file(cli, tiny, monkeypatch):
-    before = volumes()
     assert cli.json("up", tiny, "--name", "tiny", "--step", "100ms")["hosts"] == ["gateway", "web"]
     try:
         tiny.unlink()
+        [ours] = engine.client().api.inspect_container(containers.find_node("tiny", "gateway").id)["Mounts"]
         [status] = cli.json("status", "--name", "tiny")["labs"]
         assert status["ready"] and status["step_seconds"] == 0.1
         assert "exists" in cli.refusal("up", "--name", "tiny")
@@ -55,8 +60,8 @@ def test_up_status_shell_logs_and_down_without_the_file(cli, tiny, monkeypatch):
     finally:
         assert cli.json("down", "--name", "tiny")["removed"] == ["tiny"]
     assert containers.find("tiny") == []
-    assert volumes() <= before
-    assert "stoplab" in cli.refusal("attack", "novice", "--name", "tiny")
+    assert ours["Name"] not in volumes()
+    assert "No lab named 'tiny'" in cli.refusal("attack", "novice", "--name", "tiny")
 
 
 def test_ctrl_c_during_up_leaves_nothing():

@@ -75,6 +75,7 @@ print(8 * size / (time.monotonic() - began) / 1e6)
 
 
 def test_a_link_has_its_loss_and_its_bursts(shop, inside):
+    assert inside(shop).works("store", "fping -r20 -B1 kiosk")  # a lost ARP request would hold up a second of pings
     times = inside(shop).run("store", "fping -q -C3000 -p1 -i1 -t500 kiosk 2>&1").stdout.split(" : ")[-1].split()
     lost = "".join("x" if time == "-" else "." for time in times)
     each_way = 0.95 * 0.02 + 0.05 * 0.9

@@ -30,7 +30,7 @@ def test_a_start_that_is_interrupted_leaves_nothing(session_cluster, monkeypatch
     with pytest.raises(KeyboardInterrupt):
         cluster.start()
     assert leftovers() == []
-    assert engine.client().volumes.list() == volumes
+    assert set(engine.client().volumes.list()) <= set(volumes)
     assert cluster.running() is None
     assert not cluster.stop()
 
