@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -35,12 +34,14 @@ def timed(*arguments):
 
 def usage(ids):
     """The CPU seconds so far and the memory in GB, without the page cache that the kernel can drop."""
-    with ThreadPoolExecutor(8) as pool:
-        stats = list(pool.map(lambda each: engine.client().api.stats(each, stream=False, one_shot=True), ids))
-    memory = [each["memory_stats"] for each in stats]
-    cached = sum(each["stats"].get("total_inactive_file", each["stats"].get("inactive_file", 0)) for each in memory)
-    seconds = sum(each["cpu_stats"]["cpu_usage"]["total_usage"] for each in stats) / 1e9
-    return seconds, (sum(each["usage"] for each in memory) - cached) / 1e9
+    script = "cd /sys/fs/cgroup; cat cpuacct/cpuacct.usage memory/memory.usage_in_bytes memory/memory.stat"
+    script += " 2>/dev/null || { sed -n 's/^usage_usec \\(.*\\)/\\1000/p' cpu.stat; cat memory.current memory.stat; }"
+    seconds = memory = 0
+    for each in ids:
+        nanoseconds, used, *words = engine.client().containers.get(each).exec_run(["sh", "-c", script]).output.split()
+        seconds += int(nanoseconds) / 1e9
+        memory += (int(used) - int(words[words.index(b"inactive_file") + 1])) / 1e9
+    return seconds, memory
 
 
 def stop_times(running, stops):

@@ -102,7 +102,9 @@ def _continues(path: Path, provenance: dict[str, Any], resume: bool, overwrite: 
 
 
 class _Run:
-    def __init__(self, attacker: Attacker, actions: Sequence[str], seed: int, recorder: Recorder, steps: int, labs: int) -> None:
+    def __init__(
+        self, attacker: Attacker, actions: Sequence[str], seed: int, recorder: Recorder, steps: int, labs: int
+    ) -> None:
         self.halted = threading.Event()
         self._attacker, self._actions, self._recorder = attacker, actions, recorder
         self._random = np.random.default_rng([seed, recorder.rows])

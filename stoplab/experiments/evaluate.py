@@ -72,7 +72,8 @@ class Evaluation:
                 samples |= {"simulated": self.simulated[at], "difference": self.live[at] - self.simulated[at]}
             estimates = {kind: estimate(values) for kind, values in samples.items()}
             metrics[name] = {kind: {"mean": each.mean, "interval": each.interval} for kind, each in estimates.items()}
-        times = [stop.milliseconds for episode in self.episodes for stop in episode.stops]
+        stops = [stop for episode in self.episodes for stop in episode.stops]
+        times = [stop.milliseconds for stop in stops]
         requests = sum(episode.requests for episode in self.episodes)
         return {
             "reward": self.reward,
@@ -80,6 +81,10 @@ class Evaluation:
             "upper_bound": float(self.upper_bounds.mean()),
             "stop_p95_ms": float(np.percentile(times, 95)) if times else None,
             "stop_max_ms": max(times, default=None),
+            "stop_p95_ms_by_action": {
+                action: float(np.percentile([stop.milliseconds for stop in stops if stop.action == action], 95))
+                for action in dict.fromkeys(stop.action for stop in stops)
+            },
             "episodes": len(self.episodes),
             "cut_off": sum(episode.cut_off for episode in self.episodes),
             "shut_out": sum(not episode.footholds for episode in self.episodes),
