@@ -214,5 +214,6 @@ def _added(first: Scores, second: Scores) -> Scores:
 def _on_lattice(scores: Scores) -> tuple[Floats, Floats]:
     """By [state, cell], the probability, and its product with the score."""
     cells = np.rint(np.clip(scores.values, -_DECISIVE, _DECISIVE) / _LATTICE).astype(np.int64)
-    sums = np.array([np.bincount(cells - cells.min(), row) for row in (*scores.masses, *scores.masses * scores.values)])
+    rows = (*scores.masses, *scores.masses * scores.values)
+    sums = np.array([np.bincount(cells - cells.min(), row) for row in rows], dtype=np.float64)
     return sums[:2], sums[2:]

@@ -110,7 +110,8 @@ def _solved(mdp: Mdp, solution: MdpSolution) -> Shown:
         "iterations": solution.iterations,
     }
     if mdp.horizon is None:
-        rows = zip(mdp.states, (f"{cost:.4f}" for cost in solution.costs), values["decisions"], strict=True)
+        decisions = (mdp.actions[action] for action in solution.policy)
+        rows = zip(mdp.states, (f"{cost:.4f}" for cost in solution.costs), decisions, strict=True)
         return values, output.table(["state", "cost", "decision"], list(rows))
     values |= {"epoch_costs": solution.epoch_costs, "epoch_policy": solution.epoch_policy + 1}
     epochs = enumerate(zip(solution.epoch_costs.tolist(), solution.epoch_policy.tolist(), strict=True))
