@@ -15,7 +15,7 @@ from stoplab.defender.arena import affordable
 from stoplab.defender.identification.bins import Bins
 from stoplab.defender.identification.chain import SAMPLE, Chain
 from stoplab.defender.identification.choice import choose
-from stoplab.defender.identification.fitting import Identification, identification, single_threaded
+from stoplab.defender.identification.fitting import Identification, identification
 from stoplab.defender.identification.kinds import Design, Fit, are_scarce, fit, fit_phases, fit_quiet
 from stoplab.defender.identification.phases import either, overlay, side_by_side
 from stoplab.defender.identification.runs import Runs
@@ -27,6 +27,7 @@ from stoplab.defender.policy import Policy
 from stoplab.defender.rules import UpperBound
 from stoplab.defender.simulator import simulate_together
 from stoplab.defender.solver import solve
+from stoplab.defender.threads import one_thread
 from stoplab.errors import StoplabError
 from stoplab.stream.trace import Trace
 
@@ -60,7 +61,7 @@ class Randomization:
         return {"mean": float(rewards.mean()), "mean_share": float(shares.mean()), **worst}
 
 
-@single_threaded()
+@one_thread()
 def randomize(
     traces: Trace | Sequence[Trace],
     stops: int = 1,

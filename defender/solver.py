@@ -5,27 +5,24 @@ is a single stopping problem, solved on a grid by policy iteration. Nothing is a
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from stoplab.defender.grid import SUREST, belief_grid, evidence, is_tp2, logit, spread
 from stoplab.defender.model import CONTINUE, STOP, Model, regrets, upper_bound
 from stoplab.defender.observations import Floats
 from stoplab.defender.policy import Policy, threshold_policy
 from stoplab.defender.rules import BeliefRule, StoppingSets
+from stoplab.defender.threads import one_thread
 
 Intervals = tuple[tuple[float, float], ...]
 
 _GRIDS = (200, 400, 800, 1600)
 _TOLERANCE = 2e-5  # of the value, as a share of the upper bound
-
-_thread_pools = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,11 +148,6 @@ def _induct(model: Model, grid: Floats, solve_level: Callable[[int, Floats, Floa
             # The row after the stop that leads to this level is drawn with this level's stops in force.
             after_stop = moves @ values[level]
     return values
-
-
-def one_thread() -> AbstractContextManager[object]:
-    """On matrices this small, more threads gain nothing, and on a busy machine they wait for each other."""
-    return _thread_pools().limit(limits=1)
 
 
 def best_stopping(

@@ -71,6 +71,7 @@ class StepReader:
     def __init__(self, lab: str, clock: Clock, outage: float) -> None:
         self.lab = lab
         self.clock = clock
+        self.missed = 0  # how many of the steps last got, in a row, lacked a channel
         self._outage = outage
         self._steps: dict[int, _Arrivals] = {}
         self._silent: set[int] = set()
@@ -87,6 +88,7 @@ class StepReader:
                 self._silent.update(feed for feed in FEEDS if feed not in arrivals.counts)
             alerts, logins = map(arrivals.counts.get, FEEDS)
             completed_at = arrivals.times[-1] if alerts and logins else None
+            self.missed = 0 if completed_at else self.missed + 1
         return Step(
             index,
             (alerts.severe if alerts else None, alerts.warning if alerts else None, logins.logins if logins else None),
@@ -108,9 +110,13 @@ class StepReader:
         self.close()
 
     def _deadline(self, index: int) -> float:
-        arrivals = self._steps.get(index)
-        if not arrivals or not arrivals.counts:
-            return self.clock.end(index) + self._outage
+        arrivals, end = self._steps.get(index, _Arrivals()), self.clock.end(index)
+        if not arrivals.counts:
+            later = [each.times[0] for step, each in self._steps.items() if step > index and each.times]
+            if later and not any(arrivals.tallies[feed].complete for feed in FEEDS):
+                # Later steps come through, so there is no outage: the sensors passed this one over.
+                return min(max(min(later), end) + PATIENCE, end + self._outage)
+            return end + self._outage
         absent = set(FEEDS) - arrivals.counts.keys()
         if not absent:
             return 0.0
@@ -118,7 +124,7 @@ class StepReader:
         patience = min(PATIENCE, self.clock.step_seconds / 4) if absent <= self._silent else PATIENCE
         if all(arrivals.tallies[feed].complete for feed in absent):
             patience = self._outage  # the sensors have all reported, so it is the job that is behind
-        return max(arrivals.times[0], self.clock.end(index)) + patience
+        return max(arrivals.times[0], end) + patience
 
     def _events(self, arrivals: _Arrivals) -> tuple[Event, ...]:
         with self._changed:

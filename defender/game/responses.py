@@ -8,7 +8,8 @@ from stoplab.defender.game.mixed import Plan
 from stoplab.defender.grid import spread
 from stoplab.defender.model import CONTINUE, STOP
 from stoplab.defender.observations import Floats
-from stoplab.defender.solver import best_stopping, one_thread
+from stoplab.defender.solver import best_stopping
+from stoplab.defender.threads import one_thread
 
 
 def best_attack(game: Game, chain: Chain) -> tuple[float, Floats]:

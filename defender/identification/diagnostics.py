@@ -11,12 +11,13 @@ from stoplab.defender.grid import is_tp2
 from stoplab.defender.identification.bins import Bins
 from stoplab.defender.identification.chain import SAMPLE, expect
 from stoplab.defender.identification.choice import FOLDS
-from stoplab.defender.identification.fitting import Identification, single_threaded
+from stoplab.defender.identification.fitting import Identification
 from stoplab.defender.identification.kinds import Fit, fit
 from stoplab.defender.identification.runs import Runs
 from stoplab.defender.model import Model
 from stoplab.defender.observations import Observations, normalized
 from stoplab.defender.sampling import Sampler
+from stoplab.defender.threads import one_thread
 
 LAGS = 20
 BELIEF_EDGES = (0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
@@ -92,7 +93,7 @@ def channel_fits(model: Model, bins: Bins, tallies: np.ndarray) -> tuple[Channel
     return tuple(fits)
 
 
-@single_threaded()
+@one_thread()
 def diagnose(found: Identification) -> Diagnosis:
     model, bins = found.model, found.quiet.steps.bins
     channels = channel_fits(

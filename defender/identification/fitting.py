@@ -1,10 +1,7 @@
 """From traces to a model."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-
-from threadpoolctl import threadpool_limits
 
 from stoplab.defender.identification.choice import Choice, choose
 from stoplab.defender.identification.kinds import KINDS, Fit, fit, observations_of
@@ -12,15 +9,9 @@ from stoplab.defender.identification.origin import is_from_lab, shared_provenanc
 from stoplab.defender.identification.quiet_days import try_quiet_days
 from stoplab.defender.identification.runs import Runs, cut, gather, is_unlabelled
 from stoplab.defender.model import Model
+from stoplab.defender.threads import one_thread
 from stoplab.errors import StoplabError, choices
 from stoplab.stream.trace import Trace
-
-
-@contextmanager
-def single_threaded() -> Iterator[None]:
-    """The matrices here are small, and threads would only wait for each other."""
-    with threadpool_limits(1):
-        yield
 
 
 @dataclass(frozen=True)
@@ -54,7 +45,7 @@ def identify(
     return identification(traces, stops, kind, intrusion_probability, channels, step_seconds).model
 
 
-@single_threaded()
+@one_thread()
 def identification(
     traces: Trace | Sequence[Trace],
     stops: int = 1,

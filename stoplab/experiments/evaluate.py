@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from stoplab import engine
 from stoplab.defender.assembly import stratified_starts
 from stoplab.defender.baselines import baseline
 from stoplab.defender.metrics import Metrics, estimate, measure, score
@@ -21,7 +22,8 @@ from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
 from stoplab.errors import StoplabError
 from stoplab.experiments.guard import Guard, check_fit
-from stoplab.experiments.live import LiveEpisode, Taken
+from stoplab.experiments.journal import Defence, Journal
+from stoplab.experiments.live import LiveEpisode
 from stoplab.files import refuse_overwrite, write_text
 from stoplab.stream.recorder import Recorder
 from stoplab.stream.trace import Trace
@@ -29,22 +31,6 @@ from stoplab.stream.trace_csv import csv_line
 
 MAX_STEPS = 10**7  # that an evaluation may be expected to take: a month at four a second
 REPLICATES = 2000  # simulated episodes for each live one
-
-
-@dataclass(frozen=True)
-class Defence:
-    """One live episode."""
-
-    start: int  # the intrusion's first row, which may lie past the end
-    stops: tuple[Taken, ...]
-    beliefs: tuple[float, ...]
-    metrics: Metrics[float]
-    cut_off: bool  # it ended without the last stop
-    late_steps: int
-    compromised: tuple[str, ...]
-    footholds: tuple[str, ...]  # that the attacker could still get into at the end
-    requests: int
-    served: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +94,12 @@ def evaluate(
     force: bool = False,
     overwrite: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
+    say: engine.Say = engine.quiet,
 ) -> Evaluation:
     """Play live episodes. One is cut off when its intrusion has lasted `patience` steps.
 
     The intrusions' first rows are `starts`, or else a stratified sample. The folder `out` gets trace.csv and
-    results.csv, both as the episodes go.
+    results.csv, both as the episodes go. The same call goes on with an evaluation that was left unfinished there.
     """
     attacker, model = load_attacker(attacker), policy.model
     if not force:
@@ -129,20 +116,33 @@ def evaluate(
     simulated = None if isinstance(policy.rule, Ips) else _simulated(policy, rows, replicates, seed)
     provenance = running.provenance | {"attacker": attacker.name, "stop_actions": list(actions), "stops": model.stops}
     provenance |= {"policy": policy.name, "intrusion_probability": model.intrusion_probability, "seed": seed}
-    played: list[Defence] = []
+    plan = list(zip(rows.tolist(), random.integers(2**63, size=len(rows)).tolist(), strict=True))
     with ExitStack() as held:
         held.enter_context(running.exclusively())
         folder = Path(out or held.enter_context(TemporaryDirectory()))
+        journal = Journal(folder, policy, [provenance, attacker.model_dump(), plan, patience])
+        if continued := not overwrite and journal.resume():
+            say(f"Going on after the {len(journal.played)} finished episodes in {folder}")
         for file in ("trace.csv", "results.csv"):
-            refuse_overwrite(folder / file, overwrite)
-        recorder = held.enter_context(Recorder(folder / "trace.csv", provenance))
+            refuse_overwrite(folder / file, overwrite or continued)
         steps = held.enter_context(running.steps())
-        for start, episode_seed in zip(rows.tolist(), random.integers(2**63, size=len(rows)).tolist(), strict=True):
-            episode = LiveEpisode(running, steps, attacker, actions, start, episode_seed, recorder)
-            played.append(_defend(running, episode, guard, episode_seed, patience))
-            write_text(folder / "results.csv", _results(played, simulated, upper_bounds))
-            progress(len(played), len(rows))
-        return Evaluation(policy, tuple(played), simulated, upper_bounds, recorder.finish())
+        recorder = held.enter_context(Recorder(folder / "trace.csv", provenance, continued))
+        journal.save()
+        try:
+            for start, episode_seed in plan[len(journal.played) :]:
+                episode = LiveEpisode(running, steps, attacker, actions, start, episode_seed, recorder)
+                journal.played.append(_defend(running, episode, guard, episode_seed, patience))
+                write_text(folder / "results.csv", _results(journal.played, simulated, upper_bounds))
+                journal.save()
+                progress(len(journal.played), len(rows))
+        except StoplabError as error:
+            if overwrite or not (out and journal.played and journal.resumable):
+                raise
+            kept = f"With --out {out}, the same command goes on after the {len(journal.played)} finished episodes."
+            raise StoplabError(f"{error} {kept}") from error
+        trace = recorder.finish()
+        journal.finish()
+        return Evaluation(policy, tuple(journal.played), simulated, upper_bounds, trace)
 
 
 def _defend(running: RunningLab, episode: LiveEpisode, guard: Guard, seed: int, patience: int) -> Defence:
@@ -158,6 +158,7 @@ def _defend(running: RunningLab, episode: LiveEpisode, guard: Guard, seed: int, 
     stop_rows = [stop.row for stop in episode.stops]
     metrics = score(defender.policy.model, start, stop_rows, max([episode.rows, *(row + 1 for row in stop_rows)]))
     return Defence(
+        episode.number,
         start,
         tuple(episode.stops),
         tuple(beliefs),
@@ -179,7 +180,11 @@ def _simulated(policy: Policy, starts: Integers, replicates: int, seed: int) -> 
 
 def _results(episodes: Sequence[Defence], simulated: Metrics[Floats] | None, upper_bounds: Floats) -> str:
     rows = [
-        {"episode": at + 1, "start": episode.start, "stop_rows": " ".join(str(stop.row) for stop in episode.stops)}
+        {
+            "episode": episode.number,
+            "start": episode.start,
+            "stop_rows": " ".join(str(stop.row) for stop in episode.stops),
+        }
         | {name: round(value, 4) for name, value in episode.metrics._asdict().items()}
         | {"simulated_reward": simulated and round(float(simulated.reward[at]), 4)}
         | {"upper_bound": round(float(upper_bounds[at]), 4), "cut_off": episode.cut_off}

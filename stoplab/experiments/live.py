@@ -14,8 +14,10 @@ from typing import Self
 import numpy as np
 
 from stoplab.defender.sources import Row
+from stoplab.emulation import containers
 from stoplab.emulation.attackers import Attacker, load_attacker
 from stoplab.emulation.campaign import Campaign
+from stoplab.emulation.health import lab_status
 from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
 from stoplab.errors import StoplabError
@@ -25,6 +27,7 @@ from stoplab.stream.trace import MISSING
 from stoplab.stream.trace_events import event_line
 
 BLIND_SECONDS = 60  # for which a channel may be missing before the run is given up
+DOUBT_SECONDS = 3  # after which the engine is asked whether a container has ended
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,8 @@ class LiveEpisode:
         self._campaign: Campaign | None = None
         self._unwritten: tuple[Step, int] | None = None  # and the stops taken before it
         self._told = 0
-        self._blind_seconds = max(BLIND_SECONDS, 3 * running.clock.step_seconds)
         running.reset()
-        self._first = self._whole = running.clock.now() + 1
+        self._first = running.clock.now() + 1
         if start is not None:
             self.intrude(start)
 
@@ -111,14 +113,17 @@ class LiveEpisode:
         self.close()
 
     def _check_sight(self, step: Step) -> None:
-        if None not in step.counts:
-            self._whole = step.index
-        elif (step.index - self._whole) * self._running.clock.step_seconds > self._blind_seconds:
+        name, missed = self._running.name, self._steps.missed
+        seconds = missed * self._running.clock.step_seconds
+        if seconds < DOUBT_SECONDS:
+            return
+        if (seconds > BLIND_SECONDS and missed > 3) or not all(each.running for each in containers.find(name)):
             missing = " and ".join(name for name, count in zip(CHANNELS, step.counts, strict=True) if count is None)
-            raise StoplabError(
-                f"The lab '{self._running.name}' has stopped delivering {missing}. 'stoplab status' says which part "
-                "is down. If none is, the machine is overloaded: start the lab with a longer --step."
-            )
+            if problems := lab_status(name)["problems"]:
+                cause = f"{', '.join(problems[:3])}. Start it afresh with 'stoplab down' and 'stoplab up'"
+            else:
+                cause = "all of it runs, so the machine is overloaded. Start the lab with a longer --step"
+            raise StoplabError(f"The lab '{name}' has stopped delivering {missing}: {cause}.")
 
     def _write(self) -> None:
         """A row is written after its decision, which must not wait for the disk or for the raw events."""

@@ -51,7 +51,8 @@ def summary_section(evaluation: Evaluation) -> Section:
 
 
 def episode_section(evaluation: Evaluation, index: int) -> Section:
-    episode, trace = evaluation.episodes[index], list(evaluation.trace.episodes())[index]
+    episode = evaluation.episodes[index]
+    trace = evaluation.trace[evaluation.trace.episode == episode.number]
     figure = episode_figure(
         trace.channels,
         trace.counts,
@@ -62,9 +63,9 @@ def episode_section(evaluation: Evaluation, index: int) -> Section:
     )
     stops = [[stop.action, stop.row, stop.row - episode.start, round(stop.milliseconds)] for stop in episode.stops]
     return Section(
-        f"Episode {index + 1}",
+        f"Episode {episode.number}",
         [
-            Plot(f"episode-{index + 1}", figure, f"The intrusion was set to begin in step {episode.start}."),
+            Plot(f"episode-{episode.number}", figure, f"The intrusion was set to begin in step {episode.start}."),
             Table(["stop", "step", "steps after the intrusion began", "ms until in force"], stops),
             f"The attacker got into {', '.join(episode.compromised) or 'no host'}. At the end it tried every way in "
             f"that it had, and reached {', '.join(episode.footholds) or 'no host'}.",

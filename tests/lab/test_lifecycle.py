@@ -1,12 +1,16 @@
 """Starting and removing labs, through the command line."""
 
+import os
 import signal
+import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import stoplab
 from stoplab import engine
 from stoplab.configs import bundled
 from stoplab.emulation import containers
@@ -62,6 +66,33 @@ def test_up_status_shell_logs_and_down_without_the_file(cli, tiny, monkeypatch):
     assert containers.find("tiny") == []
     assert ours["Name"] not in volumes()
     assert "No lab named 'tiny'" in cli.refusal("attack", "novice", "--name", "tiny")
+
+
+def test_cycles_of_up_and_down_leave_nothing():
+    def everything():
+        client = engine.client()
+        listed = [*client.api.containers(all=True), *client.api.networks()]
+        return {each["Id"] for each in listed} | volumes() | {name for _, name in socket.if_nameindex()}
+
+    before = everything()
+    for _ in range(int(os.environ.get("STOPLAB_TEST_CYCLES", 2))):
+        with stoplab.launch("small", name="cycled"):
+            assert everything() > before
+        assert everything() == before
+
+
+def test_ups_at_once_do_not_disturb_each_other(cli, tiny):
+    """Two of one user under one name, and one of another user under that name too."""
+    theirs = os.environ | {"STOPLAB_OWNER": f"{engine.owner()}-other"}
+    try:
+        with ThreadPoolExecutor() as pool:
+            *ours, other = pool.map(lambda env: cli.run("up", tiny, "--name", "raced", env=env), [None, None, theirs])
+        assert sorted(done.returncode for done in ours) == [0, 2] and other.returncode == 0
+        assert cli.json("status", "--name", "raced")["labs"][0]["ready"]
+        assert cli.json("down", "--name", "raced")["removed"] == ["raced"]
+        assert cli.json("status", "--name", "raced", env=theirs)["labs"][0]["ready"]
+    finally:
+        cli.run("down", "--all", env=theirs)
 
 
 def test_ctrl_c_during_up_leaves_nothing():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from recordings import assert_events_add_up, wait_for_rows
 
 import stoplab
 from stoplab import engine
@@ -17,22 +18,6 @@ from stoplab.emulation import containers
 from stoplab.experiments.guard import Guard
 from stoplab.experiments.live import LiveEpisode
 from stoplab.stream import cluster, images, topics
-from stoplab.stream.trace_events import read_events
-
-
-def rows_in(path):
-    return path.read_text().count("\n") - 1 if path.exists() else 0
-
-
-def assert_events_add_up(path):
-    trace = stoplab.read_trace(path)
-    sums = {key: np.zeros(3, int) for key in zip(trace.episode.tolist(), trace.step.tolist(), strict=True)}
-    for event in read_events(path):
-        if event.channel in trace.channels and (event.episode, event.step) in sums:
-            sums[event.episode, event.step][trace.channels.index(event.channel)] += event.count
-    seen = trace.counts >= 0
-    assert seen.mean() > 0.9
-    assert (np.array(list(sums.values()))[seen] == trace.counts[seen]).all()
 
 
 def test_the_demo_ends_with_the_attacker_cut_off_and_leaves_nothing(cli, tmp_path):
@@ -59,6 +44,8 @@ def test_collect_identify_solve_and_evaluate_through_kafka_and_spark(cli, kafka,
         results = list(csv.DictReader(Path(done["results"]).read_text().splitlines()))
         assert np.mean([float(row["reward"]) for row in results]) == pytest.approx(done["reward"])
         assert len(list(stoplab.read_trace(done["trace"]).episodes())) == 2
+        written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+        assert len(written) > 6 and not any(running.record.secret.encode() in each for each in written)
         shell, relay = inside(running), "10.79.0.2"
         assert shell.connects("web", "kafka", 9092)
         assert not shell.connects("web", "kafka", 9092, user="app")
@@ -95,9 +82,7 @@ def test_collect_goes_on_after_a_kill_and_never_overwrites(cli, lab, tmp_path):
     path = tmp_path / "trace.csv"
     arguments = ["collect", "--name", lab.name, "--steps", "40", "--out", str(path)]
     with subprocess.Popen([sys.executable, "-m", "stoplab", *arguments]) as process:
-        while rows_in(path) < 22:
-            assert process.poll() is None
-            time.sleep(0.05)
+        wait_for_rows(path, 22, lambda: process.poll() is None)
         with pytest.raises(stoplab.StoplabError, match="Another command is using"):
             stoplab.attack(lab, "novice")
         process.send_signal(signal.SIGKILL)

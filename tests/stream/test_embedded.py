@@ -72,6 +72,15 @@ def test_with_no_sensor_at_all_a_step_is_missing_after_the_outage():
     assert time.time() >= lab.clock.end(0) + 0.1
 
 
+def test_a_step_that_every_sensor_passed_over_is_not_taken_for_an_outage(monkeypatch):
+    monkeypatch.setattr(steps, "PATIENCE", 0.05)
+    lab = PlayedLab(clock_from(-0.5))
+    with reader_of(lab, outage=10**6) as reader:
+        reader.add(lab.events(1))
+        assert reader.get(0).counts == (None, None, None) and reader.missed == 1
+        assert reader.get(1).counts == lab.counts(1) and reader.missed == 0
+
+
 def test_a_dead_feed_is_waited_for_once_and_again_after_it_returns(monkeypatch):
     monkeypatch.setattr(steps, "PATIENCE", 1.0)
     lab = PlayedLab(clock_from(-1, step_seconds=0.1))

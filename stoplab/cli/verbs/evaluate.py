@@ -50,6 +50,7 @@ def command(
             force=force,
             overwrite=overwrite,
             progress=progress,
+            say=output.say,
         )
         running.reset()
     facts, report = evaluation.facts(), folder / "report.html"

@@ -1,0 +1,70 @@
+"""The finished episodes of an evaluation that is under way, so that it can go on after a kill."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from stoplab.defender.metrics import Metrics
+from stoplab.defender.model_file import describe_model
+from stoplab.defender.policy import Policy
+from stoplab.defender.rules import Custom
+from stoplab.experiments.live import Taken
+from stoplab.files import write_text
+
+
+@dataclass(frozen=True)
+class Defence:
+    """One live episode."""
+
+    number: int  # in the trace, which also holds any episode that a fault broke off
+    start: int  # the intrusion's first row, which may lie past the end
+    stops: tuple[Taken, ...]
+    beliefs: tuple[float, ...]
+    metrics: Metrics[float]
+    cut_off: bool  # it ended without the last stop
+    late_steps: int
+    compromised: tuple[str, ...]
+    footholds: tuple[str, ...]  # that the attacker could still get into at the end
+    requests: int
+    served: int
+
+
+class _Content(BaseModel):
+    asked: str | None
+    played: list[Defence]
+
+
+class Journal:
+    """`settings` are plain values that, with the policy, tell one evaluation from another."""
+
+    def __init__(self, folder: Path, policy: Policy, settings: object) -> None:
+        self.played: list[Defence] = []
+        self._path = folder / "unfinished.json"
+        # A user's code may have changed since the last run, and nothing here could tell.
+        self.resumable = not isinstance(policy.rule, Custom)
+        described = [settings, describe_model(policy.model), policy.rule.model_dump()] if self.resumable else None
+        self._asked = described and hashlib.sha256(json.dumps(described, default=_plain).encode()).hexdigest()
+
+    def resume(self) -> bool:
+        """Take up the episodes of an unfinished run, if it is the same evaluation."""
+        try:
+            found = _Content.model_validate_json(self._path.read_bytes())
+        except (OSError, ValidationError):
+            return False
+        if same := self.resumable and found.asked == self._asked:
+            self.played = found.played
+        return same
+
+    def save(self) -> None:
+        write_text(self._path, _Content(asked=self._asked or None, played=self.played).model_dump_json())
+
+    def finish(self) -> None:
+        self._path.unlink()
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray) else str(value)
