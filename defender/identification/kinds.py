@@ -8,6 +8,7 @@ from stoplab.defender.identification.bins import Bins
 from stoplab.defender.identification.chain import (
     SAMPLE,
     Chain,
+    expect,
     fit_chain,
     labelled_chain,
     loudness_labels,
@@ -67,6 +68,7 @@ def fit_rest(design: Design, chain: Chain, quiet: Runs, intrusions: Runs) -> Fit
         chain, rough = blurred(chain, bins), fit_quiet(Design("regimes", ROUGH_LOADS), quiet.thinned(SAMPLE))
         rough = blurred(rough, bins)
         seen = overlay(chain, fit_phases(design, chain, intrusions), bins) if intrusions.rows else None
+        seen = seen if seen and _stands_out(seen, chain, quiet, intrusions) else None
         intrusion = with_steady_attacks(seen, intrusions, rough, quiet)
         return Fit(*with_surges(chain, intrusion, rough, quiet))
     if design.kind == "phases":
@@ -83,6 +85,22 @@ def fit(design: Design, quiet: Runs, intrusions: Runs) -> Fit:
 
 def fit_phases(design: Design, quiet: Chain, intrusions: Runs) -> Chain:
     return fit_attack(quiet, intrusions, _labels(design, intrusions))
+
+
+def _stands_out(attacked: Chain, calm: Chain, quiet: Runs, intrusions: Runs) -> bool:
+    """Whether the median intrusion looks more like `attacked` than any quiet stretch of the usual length does.
+
+    If not, the chain has only learned the traffic of those hours, and would take every such day for an attack.
+    """
+    from_any_load = replace(attacked, entry=calm.entry @ attacked.entry)
+
+    def evidence(runs: Runs) -> np.ndarray:
+        first, second = (expect(chain, runs, counts=False).log_likelihood for chain in (from_any_load, calm))
+        return np.subtract(first, second)
+
+    stretches = quiet.thinned(SAMPLE).in_pieces(-(-intrusions.rows // len(intrusions)))
+    stretches = replace(stretches, continued=np.zeros(len(stretches), bool))
+    return bool(np.median(evidence(intrusions)) > evidence(stretches).max())
 
 
 def _labels(design: Design, intrusions: Runs) -> np.ndarray:

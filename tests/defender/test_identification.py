@@ -142,6 +142,16 @@ def test_few_incidents_carry_over_to_a_busier_network_and_to_a_slow_attack(logge
     assert slow.delay is not None
 
 
+def test_attacks_that_left_no_mark_are_not_learned_from_the_traffic_of_their_hours(logged):
+    def phases(attack):
+        traces = [replace(each, intrusion=(each.step >= len(each) - 60) * 1) for each in attack]
+        return identification(traces, quiet_days=False).model.observations.regimes.sizes[1]
+
+    quiet = [logged(2, seed) for seed in range(3)]
+    assumed = identification(quiet, quiet_days=False).model.observations.regimes.sizes[1]
+    assert phases(quiet) == assumed < phases([logged(2, seed, attack=(3, 0)) for seed in range(3)])
+
+
 def test_gaps_and_channels_never_observed_change_nothing(recorded):
     trace = recorded(6)
     gaps = np.arange(len(trace)) % 7 == 3
