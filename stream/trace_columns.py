@@ -1,7 +1,7 @@
 """Between a trace and the Arrow columns of its file, whatever the file's format."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from difflib import get_close_matches
@@ -47,8 +47,18 @@ def column_name(cell: str) -> str:
     return known if known in OPTIONAL else name
 
 
+def is_tally(names: Iterable[str]) -> bool:
+    """Whether columns of these names say how often each value was seen, rather than what was seen in each step."""
+    return {"value", "count", "episode", "step", "time"}.intersection(names) == {"value", "count"}
+
+
 def to_trace(table: Columns) -> Trace:
     arrays = _by_name(table)
+    if is_tally(arrays):
+        raise StoplabError(
+            f"{table.path} holds histograms, not steps. Only identify reads those, from a CSV file of up to 2 MiB with "
+            "the columns channel, intrusion, value and count."
+        )
     arrays = {name: array for name, array in arrays.items() if name in REQUIRED + OPTIONAL or not _is_remarks(array)}
     channels = tuple(name for name in arrays if name not in REQUIRED + OPTIONAL)
     if not channels or len(channels) > MAX_CHANNELS:

@@ -8,7 +8,7 @@ from stoplab.defender.identification.histograms import Histograms
 from stoplab.errors import StoplabError
 from stoplab.stream import trace_csv
 from stoplab.stream.trace import MISSING
-from stoplab.stream.trace_columns import column_name, to_trace
+from stoplab.stream.trace_columns import column_name, is_tally, to_trace
 
 COLUMNS = {"channel", "intrusion", "value", "count"}
 MAX_BYTES = 2**21
@@ -21,7 +21,7 @@ def read_histograms(path: str | Path) -> Histograms | None:
         return None
     table = trace_csv.read(path)
     names = list(map(column_name, table.names))
-    if set(names) - {""} != COLUMNS:
+    if not (is_tally(names) and COLUMNS.issubset(names)):
         return None
     # With each channel as an episode, the cells are read and checked as those of a trace are.
     rows = to_trace(replace(table, names=["episode" if name == "channel" else name for name in names]))

@@ -4,7 +4,8 @@ import importlib
 import pkgutil
 import signal
 import sys
-from typing import Annotated
+from io import TextIOWrapper
+from typing import Annotated, cast
 
 import typer
 
@@ -35,6 +36,7 @@ def application() -> typer.Typer:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` cleans up as Ctrl-C does
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # names that the terminal cannot show
     try:
         application()(prog_name="stoplab")
     except StoplabError as error:

@@ -46,12 +46,14 @@ def test_quiet_logs_to_a_budget_to_stops_that_can_be_looked_up(cli, tmp_path):
 def test_histograms_from_a_spreadsheet_give_the_same_model(cli, tmp_path):
     saved = "\ufeffMeasured counts;;;\r\n" + HISTOGRAMS.title().replace(",", ";").replace("\n", "\r\n;;;\r\n")
     tables = []
-    for name, text in (("clean", HISTOGRAMS), ("saved", saved)):
+    for name, text in (("clean", HISTOGRAMS), ("saved", saved), ("noted", HISTOGRAMS.replace("\n", ",note\n"))):
         (tmp_path / f"{name}.csv").write_bytes(text.encode())
         facts = cli.json("identify", tmp_path / f"{name}.csv", "--stops", 3, "--out", tmp_path / f"{name}.yaml")
         tables.append(load_model(tmp_path / f"{name}.yaml").observations.channels[0].table)
     assert facts["channels"]["severe"]["kl"] > 1
-    assert tables[0] == pytest.approx(tables[1])
+    assert tables[0] == pytest.approx(tables[1]) and tables[0] == pytest.approx(tables[2])
+    (tmp_path / "nameless.csv").write_text("intrusion,value,count\n0,0,9\n1,3,9\n")
+    assert "holds histograms" in cli.refusal("identify", tmp_path / "nameless.csv", "--out", tmp_path / "n.yaml")
     assert "--overwrite" in cli.refusal("identify", tmp_path / "clean.csv", "--out", tmp_path / "clean.yaml")
     assert "named twice" in cli.refusal(
         "identify", *[tmp_path / "clean.csv", "--out"], tmp_path / "clean.csv", "--overwrite"
