@@ -37,7 +37,8 @@ def shop(folder):
 
 def test_own_image_rules_and_attacker_work_together(shop, folder, cli, tmp_path):
     assert cli.json("attack", folder / "attacker.yaml", "--name", "shop")["compromised"] == ["store"]
-    trace = stoplab.collect(shop, folder / "attacker.yaml", 30, out=tmp_path / "trace.csv")
+    # On this image a wrong password costs up to 3 s, or 12 steps.
+    trace = stoplab.collect(shop, folder / "attacker.yaml", 60, out=tmp_path / "trace.csv")
     events = list(read_events(tmp_path / "trace.csv", dict))
     assert any(each["signature"] == "WEB backup file" and each["channel"] == "severe" for each in events)
     assert {each["signature"] for each in events if each.get("user") == "clerk"} == {"accepted login", "failed login"}
