@@ -31,7 +31,9 @@ from stoplab.defender.threads import one_thread
 from stoplab.errors import StoplabError
 from stoplab.stream.trace import Trace
 
-STRANGER = 0.3  # the filter's prior on an attacker unlike those recorded
+STRANGER = 0.2  # the filter's prior on an attacker unlike those recorded
+DETOUR = 0.15  # the chance a step that an attacker like those recorded takes one of their actions out of turn
+NOVELTY = 0.05  # and that it adds counts of any size to a channel
 LOAD_CHANGE = 0.002  # a step
 MOST_FACTOR = 10
 
@@ -94,11 +96,13 @@ def randomize(
     family |= {f"load × {load:g}": found.model_of(_under(load, quiet, attack, bins)) for load in loads}
     p = found.model.intrusion_probability
     family |= {f"p × {factor:g}": replace(found.model, intrusion_probability=p * factor) for factor in p_factors}
+    anyone = _with_strangers(attack, bins)
+    family["other attackers"] = found.model_of(Fit(quiet, overlay(quiet, anyone, bins)))
     family |= _refitted(found, design, traces, resamples, seed)
 
     say("Learning")
     nominal = replace(solve(found.model, seed=seed).policy, name="nominal")
-    wary = found.model_of(_any_load(sorted({1.0, *loads}), quiet, _with_strangers(attack, bins), bins))
+    wary = found.model_of(_any_load(sorted({1.0, *loads}), quiet, anyone, bins))
     settings = Spsa(iterations=100, a=1.5, sort=False)
     learned = learn(wary, seed, settings, worlds=list(family.values()), start=nominal.thresholds).policy
     policy = replace(learned, name="randomized", provenance={**learned.provenance, "family": list(family)})
@@ -126,12 +130,18 @@ def _any_load(loads: Sequence[float], quiet: Chain, attack: Chain, bins: Bins) -
 
 
 def _with_strangers(attack: Chain, bins: Bins) -> Chain:
-    """`attack`, or its actions in any order, at full strength or weaker, or sporadic small counts on any channel."""
+    """`attack` loosely followed, its actions in any order at full strength or weaker, or sporadic small counts.
+
+    A filter that held to the script would take one unexpected action as proof that there is no attack.
+    """
     visits = normalized(np.sum([attack.entry @ np.linalg.matrix_power(attack.moves, n) for n in range(30)], axis=0))
+    novel = (1 - NOVELTY) * np.eye(len(bins))[0] + NOVELTY * normalized(bins.power_law(1) * (bins.edges > 0))
+    entry, moves = ((1 - DETOUR) * each + DETOUR * visits for each in (attack.entry, attack.moves))
+    loose = Chain(entry, moves, attack.tables @ bins.adding(novel))
     shuffled = visits @ attack.tables
     sporadic = np.broadcast_to(0.5 * np.eye(len(bins))[0] + 0.5 * bins.power_law(1.5), shuffled.shape)
     tables = np.concatenate([shuffled, bins.scaled(shuffled, 0.3), sporadic], axis=2)
-    return either([attack, Chain(np.full((1, 3), 1 / 3), np.eye(3), tables)], [1 - STRANGER, STRANGER], switch=0.01)
+    return either([loose, Chain(np.full((1, 3), 1 / 3), np.eye(3), tables)], [1 - STRANGER, STRANGER], switch=0.01)
 
 
 def _refitted(

@@ -119,9 +119,11 @@ def test_the_verdict_says_when_incidents_are_few_a_threshold_as_good_or_ours_qui
 
 def test_the_randomized_policy_holds_up_under_another_load_where_the_nominal_one_fails(recorded):
     result = randomize(recorded(80, "stealthy", 1), resamples=1, p_factors=[2])
-    assert [member.name for member in result.members] == ["nominal", "load × 0.5", "load × 2", "p × 2", "resample 1"]
+    names = ["nominal", "load × 0.5", "load × 2", "p × 2", "other attackers", "resample 1"]
+    assert [member.name for member in result.members] == names
     assert result.summary("randomized")["worst_share"] > result.summary("nominal")["worst_share"]
     doubled = recorded(200, "stealthy", 2, load=2)
-    randomized, nominal = (assess(doubled, policy).shortfall.mean for policy in (result.policy, result.nominal))
-    assert randomized < 0.85 * nominal
+    policies = result.policy, result.nominal, solve(identify(recorded(80, "stealthy", 4, load=2))).policy
+    randomized, nominal, fitted = (assess(doubled, policy).shortfall.mean for policy in policies)
+    assert fitted < nominal and randomized < (fitted + nominal) / 2
     assert all(episode.delay <= 2 for episode in replay(recorded(20, "loud", 3), result.policy))
