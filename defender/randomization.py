@@ -17,7 +17,7 @@ from stoplab.defender.identification.chain import SAMPLE, Chain
 from stoplab.defender.identification.choice import choose
 from stoplab.defender.identification.fitting import Identification, identification
 from stoplab.defender.identification.kinds import Design, Fit, are_scarce, fit, fit_phases, fit_quiet
-from stoplab.defender.identification.phases import either, overlay, side_by_side
+from stoplab.defender.identification.phases import either, overlay, side_by_side, together
 from stoplab.defender.identification.runs import Runs
 from stoplab.defender.learner import Spsa, learn
 from stoplab.defender.metrics import Estimate
@@ -34,6 +34,7 @@ from stoplab.stream.trace import Trace
 STRANGER = 0.2  # the filter's prior on an attacker unlike those recorded
 DETOUR = 0.15  # the chance a step that an attacker like those recorded takes one of their actions out of turn
 NOVELTY = 0.05  # and that it adds counts of any size to a channel
+SHARED = 0.25  # the weight on bursts that grow with the load
 LOAD_CHANGE = 0.002  # a step
 MOST_FACTOR = 10
 
@@ -116,6 +117,12 @@ def _under(load: float, quiet: Chain, attack: Chain, bins: Bins) -> Fit:
     clients = replace(quiet, tables=bins.scaled(quiet.tables, load))
     if load < 1:  # thinning empties the tail, and no count may become impossible
         clients = replace(clients, tables=0.98 * clients.tables + 0.02 * quiet.tables)
+    else:
+        # More clients have more bursts, if each has its own, and larger ones, if they share them.
+        apart, (whole, share) = quiet, divmod(load, 1)
+        for part in [1.0] * (int(whole) - 1) + [share] * (share > 0):
+            apart = together(apart, replace(quiet, tables=bins.scaled(quiet.tables, part)), bins)
+        clients = replace(apart, tables=(1 - SHARED) * apart.tables + SHARED * clients.tables)
     return Fit(clients, overlay(clients, attack, bins))
 
 

@@ -24,6 +24,16 @@ def overlay(quiet: Chain, attack: Chain, bins: Bins) -> Chain:
     return Chain(np.kron(attack.entry, quiet.moves), np.kron(attack.moves, quiet.moves), tables)
 
 
+def together(first: Chain, second: Chain, bins: Bins) -> Chain:
+    """The sum of two independent chains that have the same regimes. It is in the louder of their two regimes."""
+    one, other = np.divmod(np.arange(first.size**2), first.size)
+    loudness = (first.tables[0] @ bins.centres).sum(axis=0)
+    louder = np.eye(first.size)[np.where(loudness[one] >= loudness[other], one, other)]  # [pair, regime]
+    both, entry = overlay(second, first, bins), np.kron(first.entry, second.entry)
+    pairs = normalized(louder.T * (entry @ np.linalg.matrix_power(both.moves, 256)))  # [regime, pair], in the long run
+    return Chain(entry @ louder, pairs @ both.moves @ louder, pairs @ both.tables)
+
+
 def fit_attack(quiet: Chain, runs: Runs, labels: np.ndarray) -> Chain:
     """The attack's own chain, starting from `labels` as the phases of the rows."""
     bins = runs.steps.bins
