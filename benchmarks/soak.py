@@ -14,7 +14,7 @@ from pathlib import Path
 
 import stoplab
 from stoplab import engine
-from stoplab.cli.output import table
+from stoplab.cli.output import say, table
 from stoplab.emulation import containers
 from stoplab.stream import cluster
 
@@ -24,14 +24,12 @@ SAMPLES = 6
 
 def held(container):
     """MB of anonymous memory, of files written, and of the engine's log."""
-    api = engine.client().api
-    memory = api.stats(container, stream=False)["memory_stats"]["stats"]
+    api, script = engine.client().api, "cd /sys/fs/cgroup; cat memory/memory.stat memory.stat"
+    # The engine's own statistics fail for a container that shares another's network.
+    stat = engine.client().containers.get(container).exec_run(["sh", "-c", script]).output
     [listed] = api.containers(size=True, filters={"id": container})
-    return (
-        memory.get("total_rss", memory.get("anon")) / 1e6,
-        listed.get("SizeRw", 0) / 1e6,
-        len(api.logs(container)) / 1e6,
-    )
+    memory = int(re.search(rb"^(?:total_rss|anon) (\d+)", stat, re.MULTILINE)[1])
+    return memory / 1e6, listed.get("SizeRw", 0) / 1e6, len(api.logs(container)) / 1e6
 
 
 def sample(groups, collector):
@@ -57,16 +55,17 @@ def main():
         groups = {"lab": [each.id for each in containers.find(NAME)]}
         if running.record.on_cluster:
             groups |= {name: [each.id] for name, each in cluster.containers().items()}
-        # A minute more, so that the last sample finds it still at work.
-        steps = round((arguments.minutes + 1) * 60 / running.clock.step_seconds)
+        # The resets take time too, so the last sample finds it still at work.
+        steps = round(arguments.minutes * 60 / running.clock.step_seconds)
         out = arguments.out or f"{folder}/trace.csv"
         command = ["collect", "--name", NAME, "--attacker", "expert", "--steps", str(steps), "--out", out]
         with subprocess.Popen([sys.executable, "-m", "stoplab", *command], stderr=subprocess.DEVNULL) as collector:
             began, samples = time.monotonic(), {}
-            for number in range(1, SAMPLES + 1):
+            for number in range(SAMPLES + 1):
                 minute = arguments.minutes * number / SAMPLES
                 time.sleep(max(began + 60 * minute - time.monotonic(), 0))
                 samples[f"{minute:g} min"] = sample(groups, collector)
+                say(f"{minute:g} min: {samples[f'{minute:g} min']}")
     keys = next(iter(samples.values()))
     print(table(["MB", *samples], [[key, *(f"{each[key]:.1f}" for each in samples.values())] for key in keys]))
 
