@@ -16,6 +16,7 @@ from stoplab import configs
 TRACES = [str(configs.FOLDER / "traces" / f"{name}.parquet") for name in ("novice", "experienced", "expert")]
 QUICK = [
     ["engine"],
+    ["commands"],
     ["traces"],
     ["identify"],
     ["ingest"],
