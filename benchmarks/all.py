@@ -35,7 +35,7 @@ QUICK = [
 LONG = [
     ["ingest", "--megabytes", "2000"],
     ["dashboard", "1M"],
-    ["pipeline", "pace", "330"],
+    ["pipeline", "pace", "310"],
     ["lab", "--lab", "paper", "--pipeline", "kafka", "--minutes", "20"],
     ["soak"],
 ]
