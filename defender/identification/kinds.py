@@ -98,8 +98,7 @@ def _stands_out(attacked: Chain, calm: Chain, quiet: Runs, intrusions: Runs) -> 
         first, second = (expect(chain, runs, counts=False).log_likelihood for chain in (from_any_load, calm))
         return np.subtract(first, second)
 
-    stretches = quiet.thinned(SAMPLE).in_pieces(-(-intrusions.rows // len(intrusions)))
-    stretches = replace(stretches, continued=np.zeros(len(stretches), bool))
+    stretches = quiet.thinned(SAMPLE).in_stretches(-(-intrusions.rows // len(intrusions)))
     return bool(np.median(evidence(intrusions)) > evidence(stretches).max())
 
 

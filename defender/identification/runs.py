@@ -87,6 +87,11 @@ class Runs:
         start, end = (self.start[run] + lengths[run] * edge // pieces[run] for edge in (nth, nth + 1))
         return Runs(self.steps, start, end, np.where(nth > 0, start, self.lead[run]), nth > 0)
 
+    def in_stretches(self, longest: int) -> "Runs":
+        """As `in_pieces`, for quiet runs: nothing is special about their first step, so each piece is a run."""
+        pieces = self.in_pieces(longest)
+        return replace(pieces, continued=np.zeros(len(pieces), bool))
+
     def thinned(self, rows: int) -> "Runs":
         """Runs from all over, with about `rows` rows at most."""
         if self.rows <= rows:
@@ -167,6 +172,4 @@ def cut(steps: Steps, longest: int | None = None) -> tuple[Runs, Runs]:
     lead = np.where(led, np.maximum(np.roll(start, 1), start - LEAD), start)
     whole = Runs(steps, start, end, lead, np.zeros(len(start), bool))
     quiet = whole[label == 0]
-    quiet = quiet.in_pieces(longest or min(LONGEST, max(100, quiet.rows // 16)))
-    # Nothing is special about the first step of a quiet run, so each piece counts as a run of its own.
-    return replace(quiet, continued=np.zeros(len(quiet), bool)), whole[label == 1].in_pieces()
+    return quiet.in_stretches(longest or min(LONGEST, max(100, quiet.rows // 16))), whole[label == 1].in_pieces()

@@ -44,10 +44,11 @@ class Journal:
     def __init__(self, folder: Path, policy: Policy, settings: object) -> None:
         self.played: list[Defence] = []
         self._path = folder / "unfinished.json"
-        # A user's code may have changed since the last run, and nothing here could tell.
-        self.resumable = not isinstance(policy.rule, Custom)
-        described = [settings, describe_model(policy.model), policy.rule.model_dump()] if self.resumable else None
-        self._asked = described and hashlib.sha256(json.dumps(described, default=_plain).encode()).hexdigest()
+        self._asked = _digest(policy, settings)
+
+    @property
+    def resumable(self) -> bool:
+        return self._asked is not None
 
     def resume(self) -> bool:
         """Take up the episodes of an unfinished run, if it is the same evaluation."""
@@ -60,10 +61,18 @@ class Journal:
         return same
 
     def save(self) -> None:
-        write_text(self._path, _Content(asked=self._asked or None, played=self.played).model_dump_json())
+        write_text(self._path, _Content(asked=self._asked, played=self.played).model_dump_json())
 
     def finish(self) -> None:
         self._path.unlink()
+
+
+def _digest(policy: Policy, settings: object) -> str | None:
+    """None for a user's code, which may have changed since the last run with nothing here to tell."""
+    if isinstance(policy.rule, Custom):
+        return None
+    described = [settings, describe_model(policy.model), policy.rule.model_dump()]
+    return hashlib.sha256(json.dumps(described, default=_plain).encode()).hexdigest()
 
 
 def _plain(value: object) -> object:
