@@ -117,7 +117,7 @@ def save_model(model: Model, path: str | Path) -> None:
 def read_versioned(path: Path) -> Document:
     document = read_document(path)
     version = document.data.get("format", FORMAT)
-    if str(version) != str(FORMAT):
+    if version not in (FORMAT, str(FORMAT)):
         problem = f"this Stoplab reads format {FORMAT}, not {version}. Upgrade it if a newer release wrote the file."
         raise document.error(["format"], problem)
     return document

@@ -120,7 +120,7 @@ class LiveEpisode:
         if (seconds > BLIND_SECONDS and missed > 3) or not all(each.running for each in containers.find(name)):
             missing = " and ".join(name for name, count in zip(CHANNELS, step.counts, strict=True) if count is None)
             if problems := lab_status(name)["problems"]:
-                cause = f"{', '.join(problems[:3])}. Start it afresh with 'stoplab down' and 'stoplab up'"
+                cause = f"{', '.join(problems[:3])}. Start it afresh after 'stoplab down --name {name}'"
             else:
                 cause = "all of it runs, so the machine is overloaded. Start the lab with a longer --step"
             raise StoplabError(f"The lab '{name}' has stopped delivering {missing}: {cause}.")

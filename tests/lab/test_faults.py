@@ -65,13 +65,14 @@ def killed_in_collect(running, node, path):
     return str(ended.value), stoplab.read_trace(path).counts[-1]
 
 
-def test_a_dead_host_ends_collect_by_name_and_no_stop_is_silently_dropped(tmp_path):
+def test_a_dead_host_ends_collect_by_name_and_no_stop_is_silently_dropped(cli, tmp_path):
     with stoplab.launch("small", name="hostless") as running:
         message, last = killed_in_collect(running, "build", tmp_path / "trace.csv")
         assert "stopped delivering logins: build is not running" in message
         assert last[2] == MISSING
         with pytest.raises(stoplab.StoplabError, match="Apply failed on build"):
             running.apply("revoke")
+        assert "build is not running" in cli.json("status", "--name", "hostless")["labs"][0]["problems"]
 
 
 def test_a_dead_ids_ends_collect_by_name_and_passes_nothing(cli, inside, tmp_path):
