@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from stoplab.cli import output
-from stoplab.cli.options import Figures, Ids, Json, Pipeline, Seed
+from stoplab.cli.options import Figures, Ids, Json, Pipeline, Seed, Step
 from stoplab.errors import StoplabError
 
 
@@ -16,6 +16,7 @@ def command(
     recorded: Annotated[bool, typer.Option("--recorded", help="Replay the shipped recording, with no Docker.")] = False,
     pipeline: Pipeline = "embedded",
     ids: Ids = "suricata",
+    step: Step = "0.25s",
     figures: Figures = None,
     name: Annotated[str | None, typer.Option(help="Name of the demo's lab.", show_default="one of its own")] = None,
     seed: Seed = 0,
@@ -30,6 +31,7 @@ def command(
     from stoplab.experiments.demo import demo, demo_recorded, verdict
     from stoplab.files import unused_path
     from stoplab.reports import style
+    from stoplab.units import duration
 
     began, folder = time.perf_counter(), out or unused_path("stoplab-demo")
     if figures:
@@ -44,7 +46,7 @@ def command(
             as_json, facts | {"report": report.resolve()}, f"{text.format(**facts)}\nReport: {report.resolve()}"
         )
         return
-    options: dict[str, Any] = {"pipeline": pipeline, "ids": choose_ids(ids, output.say)}
+    options: dict[str, Any] = {"pipeline": pipeline, "ids": choose_ids(ids, output.say), "step_seconds": duration(step)}
     with (
         launch("small", name=name or f"demo{os.getpid()}", seed=seed, say=output.say, **options) as running,
         output.progress("Steps") as progress,
