@@ -2,4 +2,4 @@
 # Sets up, and runs the whole loop on the small lab. Usage: scripts/demo.sh [--yes] [options of `stoplab demo`]
 source "$(dirname "$0")/setup.sh"
 set_up -- "$@"
-exec stoplab demo "${ARGUMENTS[@]}"
+with_arguments exec stoplab demo

@@ -5,4 +5,4 @@ set_up kafka tests -- "$@"
 cd "$ROOT"
 python -c "from stoplab.emulation.images import lab_image; lab_image(print)"
 stoplab cluster build
-exec pytest "${ARGUMENTS[@]}"
+with_arguments exec pytest
