@@ -7,7 +7,6 @@ from numba import njit
 
 # The loops allocate nothing, so they do without reference counts, which would cost more than their arithmetic.
 _OPTIONS = {
-    "cache": True,
     "nogil": True,
     "error_model": "numpy",
     "_nrt": False,
@@ -17,14 +16,29 @@ _OPTIONS = {
 }
 
 
+def compiled(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """`njit` with these options, and with a cache if Numba can write one.
+
+    If it cannot, each process compiles anew. A cache is loaded with pickle, so a shared folder is no place for it.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        try:
+            return njit(cache=True, **options)(function)
+        except RuntimeError:  # NUMBA_CACHE_DIR, the install and the home are all missing or read-only
+            return njit(**options)(function)
+
+    return decorate
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls too."""
-    return njit(**_OPTIONS)(function)
+    return compiled(**_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only other compiled functions call."""
-    return njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+    return compiled(**_OPTIONS, no_cpython_wrapper=True)(function)
 
 
 @inlined

@@ -10,8 +10,8 @@ from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from stoplab.defender.compiled import compiled
 from stoplab.defender.game.game import Game, averaged
 from stoplab.defender.game.mixed import Mixed, Plan
 from stoplab.defender.grid import belief_grid, logit, sigmoid
@@ -153,7 +153,7 @@ def _moves(nodes: Floats, bases: Floats, scores: Scores) -> Moves:
     return Moves(quiet, intrusion, intrusion)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def landings(nodes: Floats, bases: Floats, scores: Floats, masses: Floats) -> Floats:
     """The probability [state, base, node] that a base plus a score lands on each node."""
     landed = np.zeros((2, len(bases), len(nodes)))

@@ -12,8 +12,8 @@ indifferent. A sweep solves the one-row game at each knot:
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 
+from stoplab.defender.compiled import compiled
 from stoplab.defender.game.chains import landings, log_odds, log_ratios
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.mixed import Plan, between, cell_of
@@ -95,7 +95,7 @@ class _Sweep:
         return Plan(self._knots, *tables), float(np.abs(tangents - before).max()) / step
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _crossing(priors: Floats, ahead: Floats, stop: float, quiet: float, active: float, constant: float) -> float:
     """The prior at which ``constant + quiet * α0 + active * α1``, which rises, passes 0."""
 
@@ -119,7 +119,7 @@ def _crossing(priors: Floats, ahead: Floats, stop: float, quiet: float, active: 
     return between(priors, low, height(low) / (height(low) - height(high)))
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _reply(
     priors: Floats, ahead: Floats, rewards: Floats, survival: float, belief: float, stop: float
 ) -> tuple[float, float, float, float, float, float]:
@@ -151,7 +151,7 @@ def _reply(
     )
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _stage(knots: Floats, priors: Floats, ahead: Floats, rewards: Floats, survival: float) -> Floats:
     """The saddle point at each knot: stop, onset, survivors, α0 and α1."""
     solved = np.empty((5, len(knots)))

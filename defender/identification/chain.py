@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from stoplab.defender.compiled import compiled
 from stoplab.defender.identification.runs import Runs
 from stoplab.defender.identification.smoothing import smoothed_tables
 from stoplab.defender.observations import normalized
@@ -133,7 +133,7 @@ def script_labels(runs: Runs, depth: int, size: int) -> np.ndarray:
     return np.unique(labels, return_inverse=True)[1]
 
 
-@njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+@compiled(fastmath=True, nogil=True, error_model="numpy")
 def _forward_backward(
     symbols: np.ndarray,
     stops_taken: np.ndarray,

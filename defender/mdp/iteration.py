@@ -1,8 +1,8 @@
 """Backward induction, Gauss-Seidel value iteration and Q-learning, compiled, over the moves that can happen."""
 
 import numpy as np
-from numba import njit
 
+from stoplab.defender.compiled import compiled
 from stoplab.defender.mdp.process import TIE, Floats, Mdp, MdpSolution, greedy
 from stoplab.errors import StoplabError
 
@@ -53,7 +53,7 @@ def q_learning(mdp: Mdp, steps: int | None = None, seed: int = 0) -> MdpSolution
     return MdpSolution(learned.min(axis=0)[None], twins.argmax(axis=0)[None], steps)
 
 
-@njit(cache=True)
+@compiled()
 def _rows(transitions: Floats, densest: float) -> Rows:
     """The moves that can happen. A row fuller than the share `densest` is left empty: it is faster read in place."""
     rows = transitions.reshape(-1, transitions.shape[2])
@@ -74,7 +74,7 @@ def _rows(transitions: Floats, densest: float) -> Rows:
     return begins, targets, chances
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _expected(transitions: Floats, rows: Rows, action: int, state: int, following: Floats) -> float:
     begins, targets, chances = rows
     row = action * len(following) + state
@@ -87,7 +87,7 @@ def _expected(transitions: Floats, rows: Rows, action: int, state: int, followin
     return total
 
 
-@njit(cache=True)
+@compiled()
 def _induct(transitions: Floats, costs: Floats, discount: float, horizon: int) -> tuple[Floats, np.ndarray]:
     actions, states = costs.shape
     rows = _rows(transitions, 0.2)
@@ -124,7 +124,7 @@ def _induct(transitions: Floats, costs: Floats, discount: float, horizon: int) -
     return least[:horizon], policy
 
 
-@njit(cache=True)
+@compiled()
 def _gauss_seidel(transitions: Floats, costs: Floats, discount: float, tolerance: float) -> tuple[Floats, int, bool]:
     actions, states = costs.shape
     rows = _rows(transitions, 0.2)
@@ -144,7 +144,7 @@ def _gauss_seidel(transitions: Floats, costs: Floats, discount: float, tolerance
     return least, most, False
 
 
-@njit(cache=True)
+@compiled()
 def _learn(transitions: Floats, move_costs: Floats, discount: float, steps: int, random: np.random.Generator) -> Floats:
     actions, states, _ = transitions.shape
     begins, targets, below = _rows(transitions, 1.0)
