@@ -6,8 +6,10 @@ import os
 import re
 import select
 import sys
+import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -18,6 +20,7 @@ from stoplab.sensors.log_files import BLOCK_BYTES, MAX_LINE_BYTES, opened, whole
 from stoplab.sensors.scanning import CONTEXT_BYTES
 
 _LINGER = 300.0  # seconds for which a writer may go on with a file that has been renamed
+_THREAD_WAIT = 0.05  # seconds for a thread to read what is in a pipe already
 _ROTATED = re.compile(r"[._-]\d[\w.:-]*|\.(?:old|bak|gz|bz2|xz)")
 
 
@@ -160,11 +163,11 @@ class PipeFollower:
     def __init__(self) -> None:
         self.ended = False
         self._rest = b""
+        self._reading: Future[bytes] | None = None
 
     def read(self) -> Iterator[bytes]:
         until = time.monotonic() + 1
-        while not self.ended and time.monotonic() < until and select.select([sys.stdin], [], [], 0)[0]:
-            fresh = os.read(sys.stdin.fileno(), BLOCK_BYTES)
+        while not self.ended and time.monotonic() < until and (fresh := self._arrived()) is not None:
             self.ended, content = not fresh, self._rest + fresh
             whole = len(content) if self.ended or len(content) > MAX_LINE_BYTES else whole_lines(content)
             self._rest = content[whole:]
@@ -172,3 +175,30 @@ class PipeFollower:
 
     def close(self) -> None:
         """Standard input is not this object's to close."""
+
+    def _arrived(self) -> bytes | None:
+        """The next bytes, which are empty at the end, or None if there are none yet."""
+        try:
+            ready = select.select([sys.stdin], [], [], 0)[0]
+        except OSError:  # Windows selects only on sockets
+            return self._arrived_in_thread()
+        return os.read(sys.stdin.fileno(), BLOCK_BYTES) if ready else None
+
+    def _arrived_in_thread(self) -> bytes | None:
+        if not self._reading:
+            self._reading = Future()
+            # An executor's thread would keep the process from ending while the pipe is silent.
+            threading.Thread(target=_read_into, args=(self._reading,), daemon=True).start()
+        try:
+            fresh = self._reading.result(_THREAD_WAIT)
+        except TimeoutError:
+            return None
+        self._reading = None
+        return fresh
+
+
+def _read_into(result: Future[bytes]) -> None:
+    try:
+        result.set_result(os.read(sys.stdin.fileno(), BLOCK_BYTES))
+    except OSError as error:
+        result.set_exception(error)

@@ -3,7 +3,6 @@
 Dates cannot be settled until every line has been seen, and standard input cannot be read twice.
 """
 
-import os
 import pickle
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -100,8 +99,7 @@ class Survey:
         def unspooled(content: bytes, stream: Stream) -> Result:
             return work(stream, pickle.loads(content))
 
-        self._spool.flush()
-        jobs = ((os.pread(self._spool.fileno(), size, offset), stream) for stream, offset, size in self._spooled)
+        jobs = ((self._read_back(offset, size), stream) for stream, offset, size in self._spooled)
         return shared_out(unspooled, jobs) if in_workers else starmap(unspooled, jobs)
 
     def names_zones(self, feed: str) -> bool:
@@ -115,6 +113,10 @@ class Survey:
                     f"{one.file} and {other.file} hold the same alerts in two formats, which would count twice. "
                     "Leave one of them out."
                 )
+
+    def _read_back(self, offset: int, size: int) -> bytes:
+        self._spool.seek(offset)
+        return self._spool.read(size)
 
     def _forget(self, streams: list[Stream]) -> None:
         self._spooled = [each for each in self._spooled if each[0] not in streams]

@@ -4,7 +4,6 @@ import mmap
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -27,7 +26,8 @@ def shared_out(work: Callable[[bytes, About], Result], jobs: Iterator[tuple[byte
     Workers are forked, so `work` may be a closure. Where forking is not safe, this process does it all.
     """
     first = list(islice(jobs, _ALONE + 1))
-    workers = min(len(os.sched_getaffinity(0)), _MAX_WORKERS) if sys.platform == "linux" else 1
+    # The systems without this call are Windows, which cannot fork, and macOS, whose own libraries do not survive it.
+    workers = min(len(os.sched_getaffinity(0)), _MAX_WORKERS) if hasattr(os, "sched_getaffinity") else 1
     may_fork = threading.active_count() == 1 and not multiprocessing.current_process().daemon
     if len(first) > _ALONE and workers > 1 and may_fork:
         return _in_workers(work, chain(first, jobs), workers)

@@ -1,5 +1,6 @@
 """The HTTP side of the dashboard."""
 
+import mimetypes
 import secrets
 import socket
 import threading
@@ -61,6 +62,9 @@ def serving(examiner: Examiner, port: int = 0) -> Iterator[str]:
 
 
 def application(examiner: Examiner, token: str) -> ASGIApp:
+    # Windows takes these types from its registry, where they are often wrong, and a browser then refuses the file.
+    for suffix, media_type in {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}.items():
+        mimetypes.add_type(media_type, suffix)
     routes = [
         Route("/api/catalog", lambda request: _json(examiner.catalog())),
         _answering("/api/episode", Question, examiner.episode),

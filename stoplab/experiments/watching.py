@@ -1,17 +1,17 @@
 """A policy that watches live logs. It only advises."""
 
-import fcntl
 import hashlib
 import math
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import filelock
 import msgspec
 
 from stoplab.defender.policy import Policy
@@ -71,7 +71,7 @@ def watch(
     def step_now(lag: float = 0.0) -> int:
         return round((time.time() - lag) * SECOND) // length
 
-    with _locked(state):
+    with _locked(state) if state else nullcontext():
         progress, memory = Progress(None if from_start else step_now()), None
         if saved := _load(state):
             progress, memory = _resumed(saved, digest, length)
@@ -111,7 +111,10 @@ def watch(
 def default_state(logs: Sequence[str | Path], policy: str) -> Path:
     """Where the command keeps its place, for these logs and this policy."""
     names = [*live_names(logs), str(Path(policy).absolute()) if Path(policy).exists() else policy]
-    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stoplab"
+    try:
+        folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stoplab"
+    except RuntimeError:
+        raise StoplabError("This user has no home in which to keep a state. Choose a place with --state.") from None
     return folder / f"watch-{hashlib.sha256(repr(names).encode()).hexdigest()[:16]}.json"
 
 
@@ -173,19 +176,14 @@ def _load(path: str | Path | None) -> _State | None:
         ) from None
 
 
-@contextmanager
-def _locked(state: str | Path | None) -> Iterator[None]:
+def _locked(state: str | Path) -> AbstractContextManager[object]:
     """Two watchers with one state would each undo the other's."""
-    path = Path(f"{state}.lock" if state else os.devnull)
+    path = Path(f"{state}.lock")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # a state holds addresses from the logs
-        lock = path.open("a")
+        # A generator may be resumed, and so end, in another thread.
+        return filelock.FileLock(path, thread_local=False).acquire(blocking=False)
+    except filelock.Timeout:
+        raise StoplabError(f"Another `watch` is using {state}. End it, or choose another --state.") from None
     except OSError as error:
         raise StoplabError(f"Cannot write {state}: {error.strerror}. Choose another place with --state.") from None
-    with lock:
-        try:
-            if state:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StoplabError(f"Another `watch` is using {state}. End it, or choose another --state.") from None
-        yield
