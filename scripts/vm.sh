@@ -11,7 +11,8 @@ STEP=3s PORT=2222 RESULTS=
 stage() {
   local began=$SECONDS verdict=passed
   say "== $1"
-  guest "cd stoplab && $2" </dev/null || verdict=FAILED
+  # With a terminal, the command ends when this script is interrupted. The pipe keeps its output plain.
+  guest -tt "stty -opost; set -o pipefail; cd stoplab && $2 </dev/null 2>&1 | cat" </dev/null || verdict=FAILED
   RESULTS+=$(printf '\n%s %6d s  %s' $verdict $((SECONDS - began)) "$1")
 }
 
