@@ -87,11 +87,11 @@ def pace(kafka, seconds):
             print(f"{name} killed: after {time.time() - lab.clock.end(crashed - 1):.1f} s the next step is {verdict}")
 
 
-def flood(bootstrap, clock, rate, seconds):
+def flood(access, clock, rate, seconds):
     """Another lab, whose sensors each close a step of 100 events, spread evenly over time."""
     sensors = max(1, round(rate * clock.step_seconds / 100))
     alerts = [Alert(priority=2, signature="LAB port scan", source="10.0.0.9", destination="10.0.1.2")] * 99
-    with Publisher(bootstrap) as publisher:
+    with Publisher(access) as publisher:
         for turn in range(round(seconds / clock.step_seconds) * sensors):
             step, sensor = divmod(turn, sensors)
             time.sleep(max(0, clock.end(step - 1) + clock.step_seconds * sensor / sensors - time.time()))
@@ -100,7 +100,7 @@ def flood(bootstrap, clock, rate, seconds):
 
 def taken(kafka):
     """How many events the broker has taken so far."""
-    with KafkaConsumer(bootstrap_servers=kafka.bootstrap) as consumer:
+    with KafkaConsumer(**kafka.access.for_python()) as consumer:
         return sum(consumer.end_offsets([TopicPartition(EVENTS_TOPIC, 0)]).values())
 
 
@@ -111,7 +111,7 @@ def rate(kafka, seconds):
         follow(reader, lab, seconds)  # while the JVMs compile
     for events in RATES:
         lab = PlayedLab(clock_from(2), hosts=31)
-        arguments = (kafka.bootstrap, lab.clock, events, seconds + WARM_UP * lab.clock.step_seconds)
+        arguments = (kafka.access, lab.clock, events, seconds + WARM_UP * lab.clock.step_seconds)
         other = multiprocessing.get_context("spawn").Process(target=flood, args=arguments)
         other.start()
         with watching(kafka, lab) as reader:
@@ -138,7 +138,8 @@ def main(part="pace", seconds=None):
         elif part == "rate":
             rate(kafka, float(seconds or 5))
         else:
-            with standalone() as spark, spark.job(kafka.bootstrap):
+            cluster.containers()["spark"].kill()
+            with standalone() as spark, spark.job(kafka.access):
                 rate(kafka, float(seconds or 5))
     finally:
         began = time.time()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any
 
@@ -14,14 +15,21 @@ from docker.types import LogConfig
 
 from stoplab import engine
 from stoplab.emulation import hub, ids
-from stoplab.emulation.guest.layout import AGENT_PORT, IDS_FOLDER
+from stoplab.emulation.guest.layout import AGENT_PORT, IDS_FOLDER, KAFKA_CA_FILE
 from stoplab.emulation.record import RECORD_VARIABLE, Record
 from stoplab.emulation.setups import agent_setup
 from stoplab.emulation.topology import Limits
 from stoplab.errors import StoplabError, choices
 
 PARALLEL = 8  # calls to the engine at a time
+NO_RESOLVER = ["127.0.0.1"]  # or the engine would pass on the names that it does not know
 SYSCTLS = {"net.ipv4.ip_forward": "0", "net.ipv4.ip_nonlocal_bind": "1", "net.ipv4.ping_group_range": "0 65535"}
+# A namespace inherits the machine's reverse-path filter, which would drop all that comes back from the IDS.
+ROUTER_SYSCTLS = {
+    "net.ipv4.ip_forward": "1",
+    "net.ipv4.conf.all.rp_filter": "0",
+    "net.ipv4.conf.default.rp_filter": "0",
+}
 ROOMY = Limits(cpus=2, memory_mb=1024)
 
 
@@ -46,16 +54,16 @@ def specs(record: Record, rules: str, ids_image: str) -> list[Spec]:
     gateway = container_name(record.name, "gateway")
     sidecar = Spec(
         "ids",
-        {"image": ids_image, "entrypoint": ids.command(record.ids), "user": "root"},
-        {"network_mode": f"container:{gateway}", "pid_mode": f"container:{gateway}"}
-        | {"volumes_from": [gateway], "cap_add": ["NET_ADMIN"]},
+        # As root, because only root keeps the right to open packet sockets.
+        {"image": ids_image, "entrypoint": ids.command(record.ids), "user": "0", "network_disabled": True},
+        {"pid_mode": f"container:{gateway}", "volumes_from": [gateway]},
         Limits(cpus=2, memory_mb=4096),  # a public rule set needs gigabytes
     )
     return [
         Spec(
             "gateway",
             _agent(record, "gateway") | {"volumes": [IDS_FOLDER]},
-            {"cap_add": ["NET_ADMIN"], "sysctls": SYSCTLS | {"net.ipv4.ip_forward": "1"}},
+            {"cap_add": ["NET_ADMIN"], "sysctls": SYSCTLS | ROUTER_SYSCTLS},
             files={f"{IDS_FOLDER}/given.rules": rules.encode()},
             beside=(sidecar,),
         ),
@@ -66,12 +74,13 @@ def specs(record: Record, rules: str, ids_image: str) -> list[Spec]:
 
 
 def hub_spec(record: Record, network: str) -> Spec:
-    relay = ["sh", "-c", 'echo "$HAPROXY" > /run/haproxy.cfg; exec haproxy -db -f /run/haproxy.cfg']
-    settings = {"HAPROXY": hub.haproxy_config(record), RECORD_VARIABLE: record.model_dump_json()}
+    settings = {"FIREWALL": hub.firewall(record), "HAPROXY": hub.haproxy_config(record)}
+    settings[RECORD_VARIABLE] = record.model_dump_json()
     return Spec(
         "hub",
-        {"image": record.image, "command": relay, "environment": settings, "ports": [AGENT_PORT]},
-        {"network_mode": network, "port_bindings": {AGENT_PORT: ("127.0.0.1", None)}, "sysctls": SYSCTLS},
+        {"image": record.image, "command": ["sh", "-c", hub.START], "environment": settings, "ports": [AGENT_PORT]},
+        {"network_mode": network, "port_bindings": {AGENT_PORT: ("127.0.0.1", None)}, "sysctls": SYSCTLS}
+        | {"cap_add": ["NET_ADMIN"], "dns": NO_RESOLVER},
     )
 
 
@@ -97,7 +106,7 @@ def _host(record: Record, name: str) -> Spec:
         name,
         {"image": host.image, "command": host.command and list(host.command), "hostname": name}
         | {"environment": host.environment},
-        {"network_mode": "none", "dns": ["127.0.0.1"], "extra_hosts": names, "sysctls": SYSCTLS},
+        {"network_mode": "none", "dns": NO_RESOLVER, "extra_hosts": names, "sysctls": SYSCTLS},
         limits,
         beside=(agent,),
     )
@@ -131,11 +140,15 @@ def create(record: Record, spec: Spec) -> str:
     created = api.create_container(
         name=container_name(record.name, spec.node),
         labels=labels,
+        use_config_proxy=False,  # a lab has no way to a proxy, and a proxy's address may hold a password
         host_config=api.create_host_config(**common | spec.host_config),
         **spec.config,
     )["Id"]
-    if spec.files:
-        api.put_archive(created, "/", engine.archive_of(spec.files))
+    files = dict(spec.files)
+    if record.access and record.access.ca_file and spec.node in map(record.agent_node, record.sensors):
+        files[KAFKA_CA_FILE] = Path(record.access.ca_file).read_bytes()
+    if files:
+        api.put_archive(created, "/", engine.archive_of(files))
     return str(created)
 
 

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from stoplab import engine
-from stoplab.emulation import containers
-from stoplab.emulation.ids import SNORT_VARIABLE, snort_image
+from stoplab.emulation import kernel
+from stoplab.emulation.ids import SNORT_VARIABLE, obtain_snort, snort_image
 from stoplab.emulation.images import lab_image
 from stoplab.emulation.launch import launch
+from stoplab.emulation.record import Ids
 from stoplab.emulation.topology import Lab
 from stoplab.errors import StoplabError
 
@@ -19,10 +20,6 @@ SMALLEST = {
     "links": {"external": {"rate_mbit": 100, "loss": 0.001, "bursts": {"loss": 0.01}}},
     "clients": {"populations": {"visitors": {"habits": {"http": 1}}}},
 }
-KERNEL_MEND = (
-    "A lab needs the kernel modules veth, bridge, nf_tables, nft_compat, xt_NFQUEUE, nfnetlink_queue and sch_tbf or "
-    "sch_netem, and an engine that is not rootless."
-)
 
 
 @dataclass(frozen=True)
@@ -43,17 +40,46 @@ def diagnose(say: engine.Say = engine.quiet) -> Iterator[Check]:
             yield Check(name, False, True, str(error))
             return
     try:
-        with launch(Lab.model_validate(SMALLEST), name=f"doctor{os.getpid()}") as running:
-            netem = "netem" in containers.execute(running.name, "web", ["tc", "qdisc"]).stdout
-            running.apply("block")
+        missing = kernel.missing_features(lab_image())
+        yield (found := kernel_check(missing))
+        if not found.ok:
+            return
+        _run_lab("suricata")
     except StoplabError as error:
-        yield Check("lab", False, True, f"{error}\n{KERNEL_MEND}")
+        yield Check("lab", False, True, f"{error}\nA rootless engine cannot run a lab.")
         return
     yield Check("lab", True, True, "A one-host lab started, raised an alert and took a stop.")
-    yield _optional("netem", netem, "Links can have rate and loss, but no delay. Try: sudo modprobe sch_netem")
+    yield _optional("netem", "netem" not in missing, "Links can have no delay. Try: sudo modprobe sch_netem")
     yield _optional("compose", _has_compose(), "--pipeline kafka needs Docker Compose. Install docker-compose.")
-    mend = f"--ids snort needs the image {snort_image()}. Pull it, or name another in {SNORT_VARIABLE}."
-    yield _optional("snort", engine.has_image(snort_image()), mend)
+    yield _snort()
+
+
+def kernel_check(missing: list[str]) -> Check:
+    """Names every feature that the cabling uses, and for one that is missing its modules and who needs it."""
+    detail = f"It has {', '.join(name for name in kernel.FEATURES if name not in missing) or 'nothing that is needed'}."
+    for name in missing:
+        feature = kernel.FEATURES[name]
+        detail += f" It lacks {name} ({feature.modules}), which is needed for {feature.only_for or 'every lab'}."
+    ok = all(kernel.FEATURES[name].only_for for name in missing) and not {"netem", "tbf"} <= set(missing)
+    return Check("kernel", ok, True, detail if ok else f"{detail} Load a module with: sudo modprobe NAME")
+
+
+def _run_lab(ids: Ids) -> None:
+    with launch(Lab.model_validate(SMALLEST), name=f"doctor{os.getpid()}", ids=ids) as running:
+        running.apply("block")
+
+
+def _snort() -> Check:
+    """An image that is not here is too large to pull for a check."""
+    image = snort_image()
+    try:
+        if not engine.has_image(image):
+            raise StoplabError(f"{image} is not here. --ids snort pulls it, or name another in {SNORT_VARIABLE}.")
+        obtain_snort(native=True)
+        _run_lab("snort")
+    except StoplabError as error:
+        return Check("snort", False, False, str(error))
+    return Check("snort", True, False, f"Snort from {image} started inline and raised an alert.")
 
 
 def _optional(name: str, found: bool, mend: str) -> Check:

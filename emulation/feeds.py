@@ -20,7 +20,7 @@ class AgentReader(EmbeddedReader):
         self._agents = agents
         self._calls: dict[str, Any] = {}
         self._ending = threading.Event()
-        tried = {name: threading.Event() for name in record.agents if name != "attacker"}
+        tried = {name: threading.Event() for name in record.sensors}
         for name, event in tried.items():
             threading.Thread(target=self._follow, args=(name, event), name=f"sensor {name}", daemon=True).start()
         for event in tried.values():

@@ -17,7 +17,10 @@ def _files() -> dict[str, bytes]:
         "": (stoplab.__path__[0], ["__init__.py", "__init__.pyi"]),
         "protos/": (protos.__path__[0], ["*.py"]),
         "sensors/": (sensors.__path__[0], ["__init__.py", "alerts.py", "logins.py"]),
-        "stream/": (stream.__path__[0], ["__init__.py", "contract.py", "publisher.py", "steps.py", "tally.py"]),
+        "stream/": (
+            stream.__path__[0],
+            ["__init__.py", "access.py", "contract.py", "publisher.py", "steps.py", "tally.py"],
+        ),
         "emulation/": (str(HERE), ["__init__.py", "guest/*.py"]),
     }
     files = {path.relative_to(HERE / "image").as_posix(): path for path in (HERE / "image").rglob("*")}

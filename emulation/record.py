@@ -2,13 +2,13 @@
 
 import hmac
 from functools import cached_property
-from ipaddress import IPv4Address
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from stoplab.emulation.guest.layout import MANAGEMENT_NETWORK
 from stoplab.emulation.topology import Lab
+from stoplab.stream.access import Access
 from stoplab.stream.steps import Clock
 
 RECORD_VARIABLE = "STOPLAB_RECORD"
@@ -22,14 +22,11 @@ class Broker(BaseModel):
 
     host: str = Field(pattern=r"^[\w.-]+$")
     port: int
+    address: str  # where the hub may seek it: one IPv4 address, or for the bundled broker its Docker network's range
 
     @property
     def numeric(self) -> bool:
-        try:
-            IPv4Address(self.host)
-        except ValueError:
-            return False
-        return True
+        return self.host == self.address
 
 
 class Record(BaseModel):
@@ -43,8 +40,9 @@ class Record(BaseModel):
     ids: Ids
     rules: str  # a digest of their text
     pipeline: Pipeline
-    cluster: str | None  # the address of a user's own cluster
-    brokers: tuple[Broker, ...]
+    cluster: str | None = None  # the address of a user's own cluster
+    access: Access | None = None  # to that cluster or the bundled one, from this machine
+    brokers: tuple[Broker, ...] = ()
     origin_us: int
     step_us: int
     seed: int
@@ -63,6 +61,11 @@ class Record(BaseModel):
         """The management address of each agent. The attacker's comes first."""
         names = ["attacker", "clients", "gateway", *self.lab.hosts]
         return {name: str(MANAGEMENT_NETWORK[257 + index]) for index, name in enumerate(names)}
+
+    @property
+    def sensors(self) -> list[str]:
+        """The agents that publish events."""
+        return [name for name in self.agents if name != "attacker"]
 
     def agent_node(self, name: str) -> str:
         """The container in which an agent runs: beside a user's own image, and else in the host itself."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import grpc
+from pydantic import ValidationError
 
 from stoplab import __version__, engine
 from stoplab.emulation import containers
@@ -72,10 +73,9 @@ class RunningLab:
         from stoplab.stream import cluster  # kafka-python takes a while to import
         from stoplab.stream.brokered import KafkaReader
 
-        local = None if self.record.cluster else cluster.running()
-        if not (bootstrap := local.bootstrap if local else self.record.cluster):
+        if not self.record.access or (self.record.on_cluster and not cluster.running()):
             raise StoplabError(f"The lab '{self.name}' uses Kafka, which is not running. Run 'stoplab cluster start'.")
-        return KafkaReader(bootstrap, self.record.launch, self.clock)
+        return KafkaReader(self.record.access, self.record.launch, self.clock)
 
     def exclusively(self) -> AbstractContextManager[None]:
         """Two experiments on one lab would spoil each other's labels."""
@@ -157,7 +157,10 @@ def attach(name: str = "default") -> RunningLab:
     if not hub or not hub["State"]["Running"] or not hub["NetworkSettings"]["Ports"]:
         raise StoplabError(f"The lab '{name}' is only partly there. Clear it with 'stoplab down --name {name}'.")
     variables = dict(variable.split("=", 1) for variable in hub["Config"]["Env"])
-    return RunningLab(Record.model_validate_json(variables[RECORD_VARIABLE]), published_port(hub))
+    try:
+        return RunningLab(Record.model_validate_json(variables[RECORD_VARIABLE]), published_port(hub))
+    except ValidationError:
+        raise StoplabError(f"Another version started the lab '{name}'. Run 'stoplab down --name {name}'.") from None
 
 
 def published_port(hub: dict[str, Any]) -> int:

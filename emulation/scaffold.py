@@ -29,7 +29,10 @@ def init(folder: Path, source: str | Path = "small") -> list[Path]:
     else:
         text, files["local.rules"] = f"{text.rstrip()}\n\nrules:\n  both: [local.rules]\n", RULES
     name = re.sub(r"^[^a-z]+|[^a-z0-9-]", "", folder.resolve().name.lower().replace("_", "-"))[:30] or "mine"
-    for kind, schema, content in (("lab", Lab, text), ("attacker", Attacker, locate("attacker", "novice").read_text())):
+    for kind, schema, content in (
+        ("lab", Lab, text),
+        ("attacker", Attacker, locate("attacker", "novice").read_text(encoding="utf-8")),
+    ):
         # The opening comment describes the original.
         content = re.sub(r"\A(#.*\n)+", "", re.sub(r"(?m)^name:.*$", f"name: {name}", content))
         files[f"{kind}.yaml"] = f"# yaml-language-server: $schema={kind}.schema.json\n{content}"

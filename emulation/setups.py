@@ -2,8 +2,9 @@
 
 import hashlib
 import random
+from dataclasses import asdict, replace
 
-from stoplab.emulation.guest.layout import WEAK_PASSWORDS
+from stoplab.emulation.guest.layout import KAFKA_CA_FILE, WEAK_PASSWORDS
 from stoplab.emulation.hub import relay_address
 from stoplab.emulation.record import Record
 from stoplab.protos.agent_pb2 import Setup
@@ -23,8 +24,10 @@ def agent_setup(record: Record, name: str) -> Setup:
         login_sensors=len(lab.hosts) + 1,  # the clients also close each step
         hosts=[_host(record, host) for host in lab.hosts if host == name or name in ("attacker", "clients")],
     )
-    if record.brokers and name != "attacker":
-        setup.broker = ",".join(f"{broker.host}:{broker.port}" for broker in record.brokers)
+    if record.access and name in record.sensors:
+        bootstrap = ",".join(f"{broker.host}:{broker.port}" for broker in record.brokers)
+        inside = replace(record.access, bootstrap=bootstrap, ca_file=record.access.ca_file and KAFKA_CA_FILE)
+        setup.kafka.CopyFrom(Setup.Kafka(**asdict(inside)))
         setup.names.update({each.host: relay_address(n) for n, each in enumerate(record.brokers) if not each.numeric})
     if name == "gateway":
         setup.gateway.CopyFrom(

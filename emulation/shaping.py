@@ -6,7 +6,7 @@ at the receiving end, where the sender cannot tell. Nothing can then give delay.
 
 from stoplab.emulation.topology import Bursts, Link
 
-RESOLUTION = 10**9  # of a chance, in nftables
+RESOLUTION = 2**32  # nftables draws a random number below this for a packet
 
 
 def netem(link: Link, device: str) -> str:
@@ -60,7 +60,7 @@ def _transitions(bursts: Bursts) -> tuple[float, float]:
 
 
 def _by_chance(chance: float) -> str:
-    return f"numgen random mod {RESOLUTION} <= {max(round(chance * RESOLUTION) - 1, 0)}"
+    return f"meta random <= {max(round(chance * RESOLUTION) - 1, 0)}"
 
 
 def _bits(link: Link) -> str:

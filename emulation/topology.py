@@ -186,6 +186,9 @@ class Lab(Strict):
         """The gateway's address in a segment."""
         return f"10.70.{list(self.segments).index(segment) + 1}.1"
 
+    def subnet(self, segment: str) -> str:
+        return f"{self.router(segment).removesuffix('.1')}.0/24"
+
     def address(self, host: str) -> str:
         return f"{self.router(self.hosts[host].segment).removesuffix('.1')}.{list(self.hosts).index(host) + 10}"
 

@@ -522,6 +522,41 @@ class Setup(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     @_typing.final
+    class Kafka(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        BOOTSTRAP_FIELD_NUMBER: _builtins.int
+        TLS_FIELD_NUMBER: _builtins.int
+        CA_FILE_FIELD_NUMBER: _builtins.int
+        ANY_HOSTNAME_FIELD_NUMBER: _builtins.int
+        MECHANISM_FIELD_NUMBER: _builtins.int
+        USERNAME_FIELD_NUMBER: _builtins.int
+        PASSWORD_FIELD_NUMBER: _builtins.int
+        bootstrap: _builtins.str
+        tls: _builtins.bool
+        ca_file: _builtins.str
+        any_hostname: _builtins.bool
+        mechanism: _builtins.str
+        username: _builtins.str
+        password: _builtins.str
+        def __init__(
+            self,
+            *,
+            bootstrap: _builtins.str = ...,
+            tls: _builtins.bool = ...,
+            ca_file: _builtins.str = ...,
+            any_hostname: _builtins.bool = ...,
+            mechanism: _builtins.str = ...,
+            username: _builtins.str = ...,
+            password: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["any_hostname", b"any_hostname", "bootstrap", b"bootstrap", "ca_file", b"ca_file", "mechanism", b"mechanism", "password", b"password", "tls", b"tls", "username", b"username"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
     class NamesEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -569,7 +604,6 @@ class Setup(_message.Message):
     SECRET_DIGEST_FIELD_NUMBER: _builtins.int
     ORIGIN_US_FIELD_NUMBER: _builtins.int
     STEP_US_FIELD_NUMBER: _builtins.int
-    BROKER_FIELD_NUMBER: _builtins.int
     NAMES_FIELD_NUMBER: _builtins.int
     LOGIN_SENSORS_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
@@ -579,6 +613,7 @@ class Setup(_message.Message):
     ADMIN_PROOF_FIELD_NUMBER: _builtins.int
     CLIENTS_FIELD_NUMBER: _builtins.int
     GATEWAY_FIELD_NUMBER: _builtins.int
+    KAFKA_FIELD_NUMBER: _builtins.int
     role: _builtins.str
     node: _builtins.str
     address: _builtins.str
@@ -587,8 +622,6 @@ class Setup(_message.Message):
     secret_digest: _builtins.bytes
     origin_us: _builtins.int
     step_us: _builtins.int
-    broker: _builtins.str
-    """empty on the embedded pipeline"""
     login_sensors: _builtins.int
     seed: _builtins.int
     proof: _builtins.str
@@ -603,6 +636,10 @@ class Setup(_message.Message):
     def clients(self) -> Global___Setup.Clients: ...
     @_builtins.property
     def gateway(self) -> Global___Setup.Gateway: ...
+    @_builtins.property
+    def kafka(self) -> Global___Setup.Kafka:
+        """absent on the embedded pipeline"""
+
     def __init__(
         self,
         *,
@@ -613,7 +650,6 @@ class Setup(_message.Message):
         secret_digest: _builtins.bytes = ...,
         origin_us: _builtins.int = ...,
         step_us: _builtins.int = ...,
-        broker: _builtins.str = ...,
         names: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         login_sensors: _builtins.int = ...,
         seed: _builtins.int = ...,
@@ -623,10 +659,11 @@ class Setup(_message.Message):
         admin_proof: _builtins.str = ...,
         clients: Global___Setup.Clients | None = ...,
         gateway: Global___Setup.Gateway | None = ...,
+        kafka: Global___Setup.Kafka | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["clients", b"clients", "gateway", b"gateway"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["clients", b"clients", "gateway", b"gateway", "kafka", b"kafka"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "address", b"address", "admin_proof", b"admin_proof", "broker", b"broker", "clients", b"clients", "gateway", b"gateway", "hosts", b"hosts", "lab", b"lab", "login_sensors", b"login_sensors", "names", b"names", "node", b"node", "origin_us", b"origin_us", "proof", b"proof", "role", b"role", "secret_digest", b"secret_digest", "seed", b"seed", "step_us", b"step_us"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "address", b"address", "admin_proof", b"admin_proof", "clients", b"clients", "gateway", b"gateway", "hosts", b"hosts", "kafka", b"kafka", "lab", b"lab", "login_sensors", b"login_sensors", "names", b"names", "node", b"node", "origin_us", b"origin_us", "proof", b"proof", "role", b"role", "secret_digest", b"secret_digest", "seed", b"seed", "step_us", b"step_us"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

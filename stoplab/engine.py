@@ -1,6 +1,6 @@
 """The Docker engine: the connection, the labels that mark what is ours, and image builds."""
 
-import fcntl
+import getpass
 import hashlib
 import io
 import os
@@ -9,14 +9,20 @@ import ssl
 import subprocess
 import tarfile
 import tempfile
+import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import docker
+import filelock
 import requests
+from docker import auth
+from docker.credentials import StoreError
 from docker.errors import APIError, DockerException, ImageNotFound
 
 from stoplab.errors import StoplabError
@@ -30,6 +36,7 @@ NODE_LABEL = "stoplab.node"  # the container's name within its lab
 BASE_NAME = ("stoplab-base", "trixie")
 BASE_IMAGE = ":".join(BASE_NAME)
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+PROGRESS_SECONDS = 3
 
 Say = Callable[[str], None]
 
@@ -40,19 +47,26 @@ def quiet(message: str) -> None:
 
 def owner() -> str:
     """Whose labs and cluster these are. STOPLAB_OWNER keeps apart two people, or test runs, on one account."""
-    return os.environ.get("STOPLAB_OWNER") or str(os.getuid())
+    return os.environ.get("STOPLAB_OWNER") or _account()
+
+
+def _account() -> str:
+    return str(os.getuid()) if hasattr(os, "getuid") else getpass.getuser()
 
 
 @cache
 def client() -> docker.DockerClient:
     try:
-        return docker.from_env(version="auto", timeout=120, max_pool_size=32)
+        connected = docker.from_env(version="auto", timeout=120, max_pool_size=32)
     except DockerException as error:
         if "PermissionError" in str(error):
             mend = "Join the docker group (sudo usermod -aG docker $USER) and log in again"
         else:
             mend = "Start it, set DOCKER_HOST, or let scripts/demo.sh install one"
         raise StoplabError(f"No Docker engine answers. {mend}.") from error
+    # docker-py would send a build every stored login, and fails if a credential helper does. No build needs one.
+    connected.api._set_auth_headers = lambda headers: None  # type: ignore[attr-defined]
+    return connected
 
 
 @contextmanager
@@ -69,32 +83,72 @@ def explained(doing: str) -> Iterator[None]:
 @contextmanager
 def lock(name: str, busy: str | None = None) -> Iterator[None]:
     """Keep the owner's other processes out of the block. They wait or, with `busy`, are refused with that message."""
-    path = Path(tempfile.gettempdir()) / f"stoplab-{os.getuid()}-{owner()}-{name}.lock"
-    descriptor = os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
+    held = filelock.FileLock(Path(tempfile.gettempdir()) / f"stoplab-{_account()}-{owner()}-{name}.lock", mode=0o600)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (fcntl.LOCK_NB if busy else 0))
-        except BlockingIOError:
-            raise StoplabError(busy) from None
+        held.acquire(blocking=not busy, poll_interval=0.02)
+    except filelock.Timeout:
+        raise StoplabError(busy) from None
+    try:
         yield
     finally:
-        os.close(descriptor)
+        held.release()
 
 
 def has_image(tag: str) -> bool:
-    try:
-        client().api.inspect_image(tag)
-    except ImageNotFound:
-        return False
+    with explained(f"look for the image {tag}"):
+        try:
+            client().api.inspect_image(tag)
+        except ImageNotFound:
+            return False
     return True
 
 
-def obtain_image(tag: str) -> bool:
-    """Whether the image is here, after pulling it if it was not."""
-    if not has_image(tag):
-        with suppress(APIError):
-            client().images.pull(tag)
-    return has_image(tag)
+def architecture() -> str:
+    """The engine's kind of processor, such as amd64 or arm64."""
+    with explained("tell its version"):
+        return str(client().version()["Arch"])
+
+
+def architectures(tag: str) -> list[str]:
+    """Those for which an image is built, without pulling it."""
+    if has_image(tag):
+        return [client().api.inspect_image(tag)["Architecture"]]
+    with explained(f"pull {tag}"):
+        platforms = client().api.inspect_distribution(tag, _login(tag))["Platforms"]
+    return sorted({platform["architecture"] for platform in platforms or ()} - {"unknown"})
+
+
+def obtain_image(tag: str, say: Say = quiet, size: str | None = None) -> None:
+    """Pull the image unless it is here. The engine learns a layer's size only when it begins to download it."""
+    if has_image(tag):
+        return
+    say(f"Pulling the image {tag}{f' ({size})' if size else ''}")
+    layers: dict[str, tuple[int, int] | None] = {}  # bytes that have come, and bytes in all
+    said = -float("inf")
+    with explained(f"pull {tag}"):
+        for entry in client().api.pull(tag, stream=True, decode=True, auth_config=_login(tag)):
+            if "error" in entry:
+                raise StoplabError(f"Docker could not pull {tag}: {entry['error']}")
+            status, layer, detail = entry.get("status"), entry.get("id", ""), entry.get("progressDetail", {})
+            if status == "Pulling fs layer":
+                layers[layer] = None
+            elif status == "Download complete":
+                layers[layer] = ((known := layers.get(layer) or (0, 0))[1], known[1])
+            elif status == "Downloading" and "total" in detail:
+                layers[layer] = (detail.get("current", 0), detail["total"])
+            if any(layers.values()) and time.monotonic() > said + PROGRESS_SECONDS:
+                said = time.monotonic()
+                come, total = map(sum, zip(*filter(None, layers.values()), strict=True))
+                bound = "" if all(layers.values()) else "at least "
+                say(f"  {come / 1e6:,.0f} of {bound}{total / 1e6:,.0f} MB{', unpacking' * (status == 'Extracting')}")
+        say(f"  done: {client().api.inspect_image(tag)['Size'] / 1e6:,.0f} MB on disk")
+
+
+def _login(tag: str) -> dict[str, Any]:
+    """The user's login at the image's registry. With a credential helper that fails, public images still come."""
+    with suppress(DockerException, StoreError), warnings.catch_warnings(action="ignore"):
+        return auth.load_config().resolve_authconfig(auth.resolve_repository_name(tag)[0]) or {}
+    return {}
 
 
 def base_image(say: Say = quiet) -> str:
@@ -105,11 +159,13 @@ def base_image(say: Say = quiet) -> str:
         say("Making the Debian base image")
         failure = _bootstrap() if shutil.which("mmdebstrap") else "mmdebstrap is not installed."
         if failure:
-            if not obtain_image("debian:trixie-slim"):
+            try:
+                obtain_image("debian:trixie-slim", say)
+            except StoplabError as error:
                 raise StoplabError(
-                    "Cannot get a Debian base image: no image registry answers, and mmdebstrap could not make one. "
-                    f"Run scripts/demo.sh, or install mmdebstrap and run this once as root.\n{failure}"
-                )
+                    "Cannot get a Debian base image, from a registry or with mmdebstrap. "
+                    f"Run scripts/demo.sh, or install mmdebstrap and run this once as root.\n{error}\n{failure}"
+                ) from error
             client().api.tag("debian:trixie-slim", *BASE_NAME)
         return BASE_IMAGE
 

@@ -13,6 +13,7 @@ from kafka.partitioner import murmur2
 
 from stoplab.errors import StoplabError
 from stoplab.protos.events_pb2 import Counts, Event
+from stoplab.stream.access import Access
 from stoplab.stream.contract import COUNTS_TOPIC, EVENTS_TOPIC, LEAD, OUTAGE
 from stoplab.stream.publisher import CLIENT
 from stoplab.stream.steps import Clock, StepReader
@@ -24,15 +25,15 @@ log = logging.getLogger(__name__)
 class KafkaReader(StepReader):
     """Steps that end after it was made. The counts are Spark's, and the raw events are read beside them."""
 
-    def __init__(self, bootstrap: str, lab: str, clock: Clock, outage: float = OUTAGE) -> None:
+    def __init__(self, access: Access, lab: str, clock: Clock, outage: float = OUTAGE) -> None:
         super().__init__(lab, clock, outage)
         self._since_ms = round((time.time() - LEAD) * 1000)
         try:
-            with reaching(bootstrap):
-                self._follow(bootstrap, COUNTS_TOPIC, lambda value: self._take_counts(Counts.FromString(value)))
+            with reaching(access):
+                self._follow(access, COUNTS_TOPIC, lambda value: self._take_counts(Counts.FromString(value)))
                 # Raw events come in a few large fetches, which leave the processor to the counts.
                 self._follow(
-                    bootstrap,
+                    access,
                     EVENTS_TOPIC,
                     lambda value: self._take_event(Event.FromString(value)),
                     fetch_min_bytes=2**19,
@@ -42,9 +43,9 @@ class KafkaReader(StepReader):
             self.close()
             raise
 
-    def _follow(self, bootstrap: str, topic: str, take: Callable[[bytes], object], **fetching: int) -> None:
+    def _follow(self, access: Access, topic: str, take: Callable[[bytes], object], **fetching: int) -> None:
         consumer = KafkaConsumer(
-            bootstrap_servers=bootstrap,
+            **access.for_python(),
             bootstrap_timeout_ms=OUTAGE * 1000 // 3,
             enable_auto_commit=False,
             auto_offset_reset="earliest",

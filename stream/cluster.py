@@ -2,11 +2,14 @@
 
 import hashlib
 import os
+import secrets
 import shutil
 import socket
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from ipaddress import IPv4Interface
 
 from docker.errors import NotFound
 from docker.models.containers import Container
@@ -14,9 +17,11 @@ from docker.models.containers import Container
 from stoplab import engine
 from stoplab.errors import StoplabError
 from stoplab.stream import images, probe, topics
+from stoplab.stream.access import Access
 
 CLUSTER_LABEL = "stoplab.cluster"
 SERVICE_LABEL = "com.docker.compose.service"
+PASSWORD_VARIABLE = "STOPLAB_KAFKA_PASSWORD"
 START_SECONDS = 120
 PORT_TRIES = 3
 
@@ -24,23 +29,42 @@ PORT_TRIES = 3
 @dataclass(frozen=True)
 class Cluster:
     network: str  # the Docker network on which `inside` answers
-    bootstrap: str  # the broker's address for this machine
+    addresses: str  # FIRST-LAST, of that network's containers
+    access: Access  # from this machine
     inside: str = "kafka:9092"
+
+    @property
+    def bootstrap(self) -> str:
+        return self.access.bootstrap
 
 
 def start(say: engine.Say = engine.quiet) -> Cluster:
     """Start what is not running, and return once a probe has come back through Spark."""
-    with engine.lock("cluster"), engine.explained("start Kafka and Spark"):
-        found = containers()
-        if found.keys() == {"kafka", "spark"}:
-            for container in found.values():
-                container.start()
-            return _ready()
+    with starting(say) as cluster:
+        return cluster
+
+
+@contextmanager
+def starting(say: engine.Say = engine.quiet) -> Iterator[Cluster]:
+    """As `start`, with a block that runs while the JVMs boot."""
+    with engine.lock("cluster"):
+        new = containers().keys() != {"kafka", "spark"}
         try:
-            _create(images.build(say), say)
-            return _ready()
+            with engine.explained("start Kafka and Spark"):
+                if new:
+                    _create(images.build(say), say)
+                else:
+                    for container in containers().values():
+                        container.start()
+                if not (cluster := running()):
+                    raise _silent()
+            yield cluster
+            if not _answers(cluster.access):
+                raise _silent()
         except BaseException:
-            _remove()
+            if new:
+                with engine.explained("remove Kafka and Spark"):
+                    _remove()
             raise
 
 
@@ -55,17 +79,23 @@ def running() -> Cluster | None:
     if not broker or broker.status != "running":
         return None
     [[published]] = broker.attrs["HostConfig"]["PortBindings"].values()
-    [network] = broker.attrs["NetworkSettings"]["Networks"]
-    return Cluster(network, f"127.0.0.1:{published['HostPort']}")
+    [(name, link)] = broker.attrs["NetworkSettings"]["Networks"].items()
+    # The first address is this machine's own.
+    network = IPv4Interface((link["IPAddress"], link["IPPrefixLen"])).network
+    variables = dict(variable.split("=", 1) for variable in broker.attrs["Config"]["Env"])
+    if PASSWORD_VARIABLE not in variables:
+        raise StoplabError("The Kafka that is running asks for no password. Remove it with 'stoplab down --all'.")
+    access = Access.bundled(f"127.0.0.1:{published['HostPort']}", variables[PASSWORD_VARIABLE])
+    return Cluster(name, f"{network[2]}-{network[-2]}", access)
 
 
-def check(bootstrap: str, seconds: float = 10) -> tuple[str, ...]:
+def check(access: Access, seconds: float = 10) -> tuple[str, ...]:
     """Prove that a user's own cluster counts events. Returns the addresses that its brokers advertise."""
-    brokers = topics.prepare(bootstrap).brokers
-    if not probe.answered(bootstrap, seconds):
+    brokers = topics.prepare(access).brokers
+    if not probe.answered(access, seconds):
         raise StoplabError(
-            f"Kafka answers at {bootstrap}, but no Spark job counted a probe within {seconds:g} s. Start the job with "
-            "`stoplab cluster submit`. If it runs, check that this machine's clock agrees with the broker's."
+            f"Kafka answers at {access.bootstrap}, but no Spark job counted a probe within {seconds:g} s. Start the "
+            "job with `stoplab cluster submit`. If it runs, check that this machine's clock agrees with the broker's."
         )
     return brokers
 
@@ -89,6 +119,7 @@ def _create(image: str, say: engine.Say) -> None:
         "STOPLAB_OWNER": engine.owner(),
         "STOPLAB_STREAM_IMAGE": image,
         "STOPLAB_STREAM_CPUS": str(min(2, engine.client().info()["NCPU"])),
+        PASSWORD_VARIABLE: secrets.token_hex(32),
     }
     # The broker must advertise its port, so we choose it, and somebody may take it before Docker does.
     for _ in range(PORT_TRIES):
@@ -114,14 +145,16 @@ def free_port() -> int:
         return server.getsockname()[1]
 
 
-def _ready() -> Cluster:
-    with suppress(StoplabError):  # the logs below say more
-        if cluster := running():
-            topics.prepare(cluster.bootstrap, seconds=START_SECONDS)
-            if probe.answered(cluster.bootstrap, START_SECONDS):
-                return cluster
+def _answers(access: Access) -> bool:
+    with suppress(StoplabError):  # the containers' logs say more
+        topics.prepare(access, seconds=START_SECONDS)
+        return probe.answered(access, START_SECONDS)
+    return False
+
+
+def _silent() -> StoplabError:
     logs = "".join(f"\n{name}:\n{each.logs(tail=10).decode(errors='replace')}" for name, each in containers().items())
-    raise StoplabError(
+    return StoplabError(
         "No probe came back through Kafka and Spark. They need 1.5 GB of Docker's memory. "
         f"Run `stoplab cluster stop` and try again, or use --pipeline embedded. Their logs end:{logs}"
     )

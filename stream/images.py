@@ -9,7 +9,15 @@ from stoplab.protos import events_pb2
 
 NAME = "stoplab-stream"
 FOLDER = Path(__file__).parent
-REHEARSED = ("brokered", "probe", "publisher", "steps", "tally", "topics")  # what the build runs against the job
+REHEARSED = (
+    "access",
+    "brokered",
+    "probe",
+    "publisher",
+    "steps",
+    "tally",
+    "topics",
+)  # what the build runs against the job
 
 
 def job_files() -> dict[str, bytes]:

@@ -1,11 +1,13 @@
 """The Spark job: every lab's events in, and a feed's counts out the moment that its step is complete.
 
-Run by spark-submit, with the broker's address and the events topic's number of partitions as arguments.
+Run by spark-submit. Its arguments are a JSON file of Kafka's client properties, which may hold a password, and the
+events topic's number of partitions.
 
 The job resumes from no checkpoint. Nobody waits for a step for longer than OUTAGE, so a new run reads just that far
 back, and the readers drop what it repeats.
 """
 
+import json
 import sys
 import time
 from pathlib import Path
@@ -32,11 +34,11 @@ CHECKPOINT_INTERVAL = ("spark.stoplab.checkpointInterval", "5 minutes")  # state
 STEP = ("lab", "feed", "step", "step_end")
 
 
-def read_events(spark: SparkSession, bootstrap: str, protos: bytes) -> DataFrame:
+def read_events(spark: SparkSession, kafka: dict[str, str], protos: bytes) -> DataFrame:
     """The well-formed events whose step ends near the time at which the broker took them."""
     records = (
         spark.readStream.format("kafka")
-        .option("kafka.bootstrap.servers", bootstrap)
+        .options(**kafka)
         .option("subscribe", EVENTS_TOPIC)
         .option("startingTimestamp", round((time.time() - OUTAGE - LEAD) * 1000))
         .option("startingOffsetsByTimestampStrategy", "latest")
@@ -77,7 +79,8 @@ def count_steps(events: DataFrame) -> DataFrame:
     )
 
 
-def main(bootstrap: str, partitions: int) -> None:
+def main(properties: Path, partitions: int) -> None:
+    kafka = {f"kafka.{key}": value for key, value in json.loads(properties.read_bytes()).items()}
     slots = SLOTS * partitions
     settings = SETTINGS | {"spark.sql.shuffle.partitions": partitions, "spark.cores.max": slots}
     spark = SparkSession.builder.appName("stoplab").config(map=settings).getOrCreate()
@@ -90,12 +93,12 @@ def main(bootstrap: str, partitions: int) -> None:
         )
         sys.exit(2)
     protos = Path(__file__).with_name("events.desc").read_bytes()
-    counts = count_steps(read_events(spark, bootstrap, protos))
+    counts = count_steps(read_events(spark, kafka, protos))
     value = to_protobuf(sql.struct(*counts.columns), "stoplab.Counts", binaryDescriptorSet=protos)
     (
         counts.select(sql.col("lab").alias("key"), value.alias("value"))
         .writeStream.format("kafka")
-        .option("kafka.bootstrap.servers", bootstrap)
+        .options(**kafka)
         .option("kafka.linger.ms", 0)
         .option("kafka.enable.idempotence", "false")
         .option("topic", COUNTS_TOPIC)
@@ -107,4 +110,4 @@ def main(bootstrap: str, partitions: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

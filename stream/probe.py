@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Sequence
 
 from stoplab.protos.events_pb2 import ALERTS, LOGINS, Alert, Event, Feed, Login, Marker
+from stoplab.stream.access import Access
 from stoplab.stream.brokered import KafkaReader
 from stoplab.stream.publisher import Publisher
 from stoplab.stream.steps import Clock
@@ -23,11 +24,11 @@ def sensor_step(
     return events
 
 
-def answered(bootstrap: str, seconds: float) -> bool:
+def answered(access: Access, seconds: float) -> bool:
     """Play a lab of one sensor, a step a second, until a step's counts come back."""
     lab = f"probe-{uuid.uuid4().hex}"
     clock = Clock(time.time_ns() // 1000 - 10**6, 10**6)
-    with Publisher(bootstrap) as publisher, KafkaReader(bootstrap, lab, clock, outage=1) as reader:
+    with Publisher(access) as publisher, KafkaReader(access, lab, clock, outage=1) as reader:
         for step in range(round(seconds)):
             publisher.publish(sensor_step(lab, clock, step, ALERTS, "probe", 1, [Alert(priority=1)]))
             publisher.publish(sensor_step(lab, clock, step, LOGINS, "probe", 1, [Login(attempts=1)]))

@@ -11,6 +11,7 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
 from stoplab.protos.events_pb2 import Event
+from stoplab.stream.access import Access
 from stoplab.stream.contract import EVENTS_TOPIC, LEAD, OUTAGE
 
 BACKLOG = 100_000  # events; past it the oldest go, and their steps show as missing
@@ -22,8 +23,8 @@ log = logging.getLogger(__name__)
 class Publisher:
     """Sends from a thread of its own, so that a slow or absent broker never holds a sensor up."""
 
-    def __init__(self, bootstrap: str) -> None:
-        self._bootstrap = bootstrap
+    def __init__(self, access: Access) -> None:
+        self._access = access
         self._backlog: deque[Event] = deque(maxlen=BACKLOG)
         self._held: defaultdict[int, list[Event]] = defaultdict(list)  # by their step's end
         self._wake = threading.Event()
@@ -55,7 +56,7 @@ class Publisher:
                 producer = producer or self._connect()
                 self._send_due(producer)
             except KafkaError as error:
-                log.warning("Kafka at %s: %s", self._bootstrap, error)
+                log.warning("Kafka at %s: %s", self._access.bootstrap, error)
                 time.sleep(0.2)
             if closing:
                 break
@@ -67,7 +68,7 @@ class Publisher:
     def _connect(self) -> KafkaProducer:
         # The job drops repeats, so retries need no idempotence.
         return KafkaProducer(
-            bootstrap_servers=self._bootstrap,
+            **self._access.for_python(),
             enable_idempotence=False,
             acks=1,
             batch_size=2**18,

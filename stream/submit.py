@@ -1,5 +1,6 @@
 """Running the Spark job on a user's own cluster, with that cluster's own spark-submit."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -9,12 +10,13 @@ from pathlib import Path
 
 from stoplab.errors import StoplabError
 from stoplab.stream import images, topics
+from stoplab.stream.access import Access
 
 OLDEST = (4, 3)
 
 
 def submit(
-    bootstrap: str,
+    access: Access,
     master: str,
     checkpoints: str,
     partitions: int = 1,
@@ -28,17 +30,19 @@ def submit(
     yet. With `connectors`, Spark fetches its Kafka and protobuf connectors. `options` go to spark-submit.
     """
     version = _version(spark_submit)
-    partitions = topics.prepare(bootstrap, partitions).partitions
+    partitions = topics.prepare(access, partitions).partitions
     command = [spark_submit, "--master", master, "--conf", f"spark.sql.streaming.checkpointLocation={checkpoints}"]
     if connectors:
         packages = (f"org.apache.spark:spark-{name}_2.13:{version}" for name in ("sql-kafka-0-10", "protobuf"))
         command += ["--packages", ",".join(packages)]
     with tempfile.TemporaryDirectory(prefix="stoplab-job-") as folder:
-        for name, content in images.job_files().items():
+        # Only this user can enter the folder, while anybody can read a command line.
+        for name, content in (images.job_files() | {"kafka.json": json.dumps(access.for_java()).encode()}).items():
             path = Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        with subprocess.Popen([*command, *options, f"{folder}/job.py", bootstrap, str(partitions)], stdout=2) as job:
+        arguments = [f"{folder}/job.py", f"{folder}/kafka.json", str(partitions)]
+        with subprocess.Popen([*command, *options, *arguments], stdout=2) as job:
             try:
                 return job.wait()
             finally:

@@ -1,5 +1,6 @@
 """The two topics, on our broker or on a user's own."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,14 +8,16 @@ from dataclasses import dataclass
 
 from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource
-from kafka.errors import KafkaError, TopicAlreadyExistsError
+from kafka.errors import Cancelled, KafkaError, KafkaTimeoutError, RequestTimedOutError, TopicAlreadyExistsError
 
 from stoplab.errors import StoplabError
+from stoplab.stream.access import Access
 from stoplab.stream.contract import COUNTS_TOPIC, EVENTS_TOPIC
 from stoplab.stream.publisher import CLIENT
 
 # The job judges each event's stamp by the broker's clock, so that no sensor's can mislead it.
 STAMPING = ("message.timestamp.type", "LogAppendTime")
+UNSPECIFIC = (Cancelled, KafkaTimeoutError, RequestTimedOutError)
 RETENTION = {"retention.ms": 600_000, "segment.ms": 120_000, "retention.bytes": 2**28, "segment.bytes": 2**25}
 
 
@@ -24,29 +27,52 @@ class Topics:
     partitions: int  # of the events topic
 
 
+class _Complaints(logging.Handler):
+    """kafka-python logs why a connection failed, and then raises only that time ran out."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.errors: list[KafkaError] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.errors += [each for each in record.args or () if isinstance(each, KafkaError)]
+
+    def cause(self, raised: KafkaError) -> str:
+        if not isinstance(raised, KafkaTimeoutError):
+            return str(raised)
+        told = [str(error) for error in self.errors if not isinstance(error, UNSPECIFIC)]
+        # What a broker says as it hangs up is often lost.
+        hung_up = "it hung up, as it does on a wrong username or password and on a wrong security.protocol"
+        return next((each for each in told if "socket disconnected" not in each), hung_up if told else str(raised))
+
+
 @contextmanager
-def reaching(bootstrap: str) -> Iterator[None]:
+def reaching(access: Access) -> Iterator[None]:
     """Refuse what is no address, and explain Kafka's errors."""
-    for address in bootstrap.split(","):
+    for address in access.bootstrap.split(","):
         match = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", address)
         if not match or not 0 < int(match[1]) < 2**16:
             raise StoplabError(f"'{address}' is not a Kafka broker's address. Write HOST:PORT, such as kafka1:9092.")
+    logging.getLogger("kafka").addHandler(complaints := _Complaints())
     try:
         yield
     except KafkaError as error:
+        cause = complaints.cause(error)
         raise StoplabError(
-            f"Cannot use Kafka at {bootstrap}: {error}. Check that the broker runs, listens there in plain text, "
-            "and advertises an address that this machine can reach."
+            f"Cannot use Kafka at {access.bootstrap} over {access.protocol}: {cause}. Check that the broker runs and "
+            "advertises an address that this machine can reach, and that --kafka-config has its TLS and SASL settings."
         ) from error
+    finally:
+        logging.getLogger("kafka").removeHandler(complaints)
 
 
-def prepare(bootstrap: str, partitions: int = 1, seconds: float = 5) -> Topics:
+def prepare(access: Access, partitions: int = 1, seconds: float = 5) -> Topics:
     """Make the topics if they are missing, waiting up to `seconds` for a broker."""
     settings = {name: str(value) for name, value in [*RETENTION.items(), STAMPING]}
     with (
-        reaching(bootstrap),
+        reaching(access),
         KafkaAdminClient(
-            bootstrap_servers=bootstrap,
+            **access.for_python(),
             bootstrap_timeout_ms=round(seconds * 1000),
             request_timeout_ms=round(seconds * 1000),
             reconnect_backoff_max_ms=CLIENT["reconnect_backoff_max_ms"],

@@ -22,7 +22,7 @@ class Agent(agent_pb2_grpc.AgentServicer):
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.clock = Clock(setup.origin_us, setup.step_us)
-        self.outbox = Outbox(setup.broker)
+        self.outbox = Outbox(setup.kafka)
         self.in_force: list[Stop.Kind.ValueType] = []
         self._resets = 0
         self._changing = threading.Lock()

@@ -1,7 +1,7 @@
 """The gateway's agent: it reads the IDS's alerts, flags addresses, and works the firewall and the IPS.
 
-At each step's end it sends a probe through the IDS's own queue. The IDS takes packets in order, so when the probe's
-alert comes back, every alert of the step has. An IDS that is dead or behind therefore never looks calm.
+At each step's end it sends a probe along the traffic's way through the IDS. The IDS takes packets in order, so when the
+probe's alert comes back, every alert of the step has. An IDS that is dead or behind therefore never looks calm.
 """
 
 import json
@@ -17,7 +17,7 @@ from pathlib import Path
 
 from stoplab.emulation.guest import rules
 from stoplab.emulation.guest.agent import Agent, in_background
-from stoplab.emulation.guest.layout import IDS_FOLDER, RELOAD_SECONDS
+from stoplab.emulation.guest.layout import IDS_FOLDER, NO_ALERT, PROBE_SOURCE, PROBE_TARGET, RELOAD_SECONDS
 from stoplab.emulation.guest.sensor import Sensor
 from stoplab.protos.agent_pb2 import Setup, Status, Stop
 from stoplab.protos.events_pb2 import ALERTS, Alert
@@ -48,7 +48,7 @@ class GatewayAgent(Agent):
         in_background(self._send_probes)
 
     def describe(self, status: Status) -> None:
-        status.waiting_for = "" if self._ids_answers(0.05 if not self._loaded else 1) else "an alert from the IDS"
+        status.waiting_for = "" if self._ids_answers(0.05 if not self._loaded else 1) else NO_ALERT
         status.blacklist.extend(self._blacklist)
         if self._dropped:
             listed = json.loads(_nft("list counters table ip gateway"))["nftables"]
@@ -100,8 +100,8 @@ class GatewayAgent(Agent):
         (FOLDER / "active.rules").write_text(text)
 
     def _probe(self, port: int) -> None:
-        with suppress(OSError):  # nothing reads the queue, or it is full: the probe's absence says so
-            self._prober.sendto(b"probe", ("127.0.0.1", port))
+        with suppress(OSError):  # the IDS has no link: the probe's absence says so
+            self._prober.sendto(b"probe", (PROBE_TARGET, port))
 
     def _ids_answers(self, seconds: float) -> bool:
         self._answered.clear()
@@ -124,7 +124,7 @@ class GatewayAgent(Agent):
                     continue
                 now = self.clock.now()
                 if alert.sid != rules.PROBE_SID:
-                    if alert.source == "127.0.0.1":  # a user's rule that matches the probes
+                    if alert.source == PROBE_SOURCE:  # a user's rule that matches the probes
                         continue
                     print(line, end="")
                     fields = {"signature": alert.signature, "source": alert.source, "destination": alert.destination}

@@ -11,8 +11,13 @@ ATTACKER_NETWORK = IPv4Network("10.71.1.0/24")
 CLIENT_NETWORKS = {"outside": IPv4Network("10.71.2.0/24"), "vpn": IPv4Network("10.71.3.0/24")}
 MANAGEMENT_NETWORK = IPv4Network("10.79.0.0/16")
 
+# Packets enter the IDS on its first link and leave on its second. The gateway's probes take the same way.
+IDS_LINKS = ("inbound", "outbound")
+PROBE_SOURCE, PROBE_TARGET = "10.71.0.253", "10.71.0.254"
+
 AGENT_PORT = 7000
 RELOAD_SECONDS = 120  # that the IDS may take over a large set of rules
+NO_ALERT = "an alert from the IDS"  # what the gateway waits for
 SECRET_KEY = "stoplab-secret"
 NODE_KEY = "stoplab-node"
 
@@ -50,6 +55,7 @@ PROOF = "/dev/.proof"
 ADMIN_PROOF = "/dev/.proof-admin"
 FORGOTTEN_BACKUP = "/var/backups/deploy.conf"
 IDS_FOLDER = "/ids"
+KAFKA_CA_FILE = "/etc/lab/kafka-ca.pem"
 
 
 def can_serve(habit: str, services: Container[str], own_image: bool) -> bool:

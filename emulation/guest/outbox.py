@@ -3,20 +3,21 @@
 from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 
-from stoplab.protos.agent_pb2 import Batch
+from stoplab.protos.agent_pb2 import Batch, Setup
 from stoplab.protos.events_pb2 import Event
 
 BACKLOG = 1000  # batches that a stalled watcher may be behind, before it misses steps
 
 
 class Outbox:
-    def __init__(self, broker: str) -> None:
+    def __init__(self, kafka: Setup.Kafka) -> None:
         self._watchers: set[SimpleQueue[Batch | None]] = set()
         self.send: Callable[[list[Event]], None] = self._to_watchers
-        if broker:
+        if kafka.bootstrap:
+            from stoplab.stream.access import Access
             from stoplab.stream.publisher import Publisher  # a third of an agent's start-up and memory
 
-            self.send = Publisher(broker).publish
+            self.send = Publisher(Access(**{field.name: value for field, value in kafka.ListFields()})).publish
 
     def subscribe(self, on_cancel: Callable[[Callable[[], None]], bool]) -> Iterator[Batch]:
         queue: SimpleQueue[Batch | None] = SimpleQueue()

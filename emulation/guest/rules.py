@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from stoplab.emulation.guest.layout import IDS_FOLDER
+from stoplab.emulation.guest.layout import IDS_FOLDER, IDS_LINKS, PROBE_SOURCE, PROBE_TARGET
 
 PROBE_SID = 999_999_999
 # A probe's port tells which step it closes. One more port asks only which rules are loaded.
@@ -31,8 +31,8 @@ def active_rules(given: str, ids: str, dropped: set[int], known: Mapping[str, tu
         verb + line.lstrip().removeprefix("alert") if dropped and _priority(line, known) in dropped else line
         for line in given.replace("\\\n", " ").split("\n")
     ]
-    probe = f'alert udp 127.0.0.1 any -> 127.0.0.1 any (msg:"probe"; dsize:5; sid:{PROBE_SID}; rev:{generation};)'
-    return "\n".join([*lines, probe, ""])
+    options = f'msg:"probe"; dsize:5; sid:{PROBE_SID}; rev:{generation};'
+    return "\n".join([*lines, f"alert udp {PROBE_SOURCE} any -> {PROBE_TARGET} any ({options})", ""])
 
 
 def _priority(line: str, known: Mapping[str, tuple[str, int]]) -> int | None:
@@ -48,6 +48,9 @@ def suricata_config() -> str:
     addresses, ports = (
         ", ".join(f'{name}: "{value}"' for name, value in group.items()) for group in (NETWORKS, PORT_GROUPS)
     )
+    # One thread keeps the packets in order, and version 3 of the ring would hold them back to fill its blocks.
+    inline = "copy-mode: ips, threads: 1, use-mmap: yes, tpacket-v3: no, ring-size: 4096, defrag: no"
+    inbound, outbound = IDS_LINKS
     return f"""%YAML 1.1
 ---
 vars: {{address-groups: {{{addresses}}}, port-groups: {{{ports}}}}}
@@ -65,6 +68,10 @@ logging:
 stats: {{enabled: no}}
 unix-command: {{enabled: no}}
 exception-policy: ignore
+capture: {{disable-offloading: no}}
+af-packet:
+  - {{interface: {inbound}, copy-iface: {outbound}, cluster-id: 1, {inline}}}
+  - {{interface: {outbound}, copy-iface: {inbound}, cluster-id: 2, {inline}}}
 stream: {{inline: auto, drop-invalid: no, midstream: true, checksum-validation: no}}
 flow-timeouts:
   tcp: {{new: 10, established: 120, closed: 2, emergency-new: 2, emergency-established: 20, emergency-closed: 1}}

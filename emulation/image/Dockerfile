@@ -7,7 +7,7 @@ RUN export DEBIAN_FRONTEND=noninteractive \
  && printf '#!/bin/sh\nexit 101\n' > /usr/sbin/policy-rc.d && chmod +x /usr/sbin/policy-rc.d \
  && apt-get update \
  && apt-get install -y --no-install-recommends \
-      python3 python3-pip tini procps iproute2 nftables iptables haproxy suricata fping curl openssl \
+      python3 python3-pip tini procps iproute2 nftables ethtool haproxy suricata fping curl openssl \
       openssh-server openssh-client nginx dnsmasq-base vsftpd inetutils-inetd inetutils-telnetd opensmtpd chrony \
       snmpd ngircd postgresql \
  && PIP_CERT=/tmp/ca-bundle.crt pip install --no-cache-dir --break-system-packages --ignore-installed \

@@ -23,7 +23,10 @@ AttackerName = Annotated[str, typer.Option("--attacker", help=ATTACKER_HELP)]
 HostName = Annotated[str, typer.Argument(help="A host of the lab, or attacker, clients, gateway or ids.")]
 Pipeline = Annotated[str, typer.Option(metavar="embedded|kafka", help="What turns events into counts.")]
 Ids = Annotated[
-    str, typer.Option(metavar="suricata|snort|auto", help="The IDS. auto is Snort if its image can be had.")
+    str, typer.Option(metavar="suricata|snort|auto", help="The IDS. auto is Snort if it starts here.")
+]
+KafkaConfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A client.properties file with your Kafka's TLS and SASL settings.")
 ]
 Step = Annotated[str, typer.Option(help="The length of a step.")]
 BaselineModel = Annotated[str | None, typer.Option("--model", help="The model for a baseline or a py: policy.")]

@@ -1,5 +1,7 @@
 """The page beside a real lab."""
 
+import time
+
 import pytest
 from playwright.sync_api import expect
 
@@ -46,6 +48,29 @@ def test_a_lab_that_goes_away_shows_as_that_and_its_steps_stay(visit, serve):
         page.reload()
         expect(page.locator("#notices")).to_contain_text("has gone away", timeout=PATIENCE)
         assert client.ask("episode", source="lab:fleeting")["rows"] > 0
+
+
+def test_a_lab_comes_up_again_under_a_dashboard_that_follows_it(serve, cli):
+    """The dashboard calls the new hub from its first moment, before the hub has its routes to the agents."""
+
+    def episodes_seen(number):
+        deadline = time.monotonic() + PATIENCE / 1000
+        while (seen := client.ask("episode", source="lab:again"))["episode"] < number or not seen["rows"]:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        return seen["episode"]
+
+    try:
+        cli.json("up", "--name", "again")
+        client = serve(lab="again")
+        number = episodes_seen(1)
+        for _ in range(2):
+            cli.json("down", "--name", "again")
+            cli.json("up", "--name", "again")
+            number = episodes_seen(number + 1)
+        assert cli.json("status", "--name", "again")["labs"][0]["ready"]
+    finally:
+        down("again")
 
 
 def test_a_lab_that_is_not_running_is_a_mistake(serve):

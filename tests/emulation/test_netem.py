@@ -22,8 +22,8 @@ export PATH=/usr/sbin:/usr/bin
 mount -t proc proc /proc; mount -t tmpfs run /run
 mkdir -p /run/lib; ln -s /usr/lib/uml/modules /run/lib/modules
 modprobe -d /run -a sch_netem veth bridge
-# This kernel lacks part of nftables, and the firewalls are tested in real labs.
-mkdir /run/bin; ln -s /bin/true /run/bin/nft; ln -s /bin/true /run/bin/iptables
+# This kernel lacks part of nftables, and the firewalls and the IDS are tested in real labs.
+mkdir /run/bin; for tool in nft ethtool touch; do ln -s /bin/true /run/bin/$tool; done
 cp {folder}/wiring.sh /run/wiring.sh
 for node in {nodes}; do
   unshare -n sleep 1000 &
@@ -47,9 +47,9 @@ def round_trips(tmp_path_factory):
         links=LINKS,
         clients={"populations": {"all": {"habits": {"ping": 1}}}},
     )
-    fields = {"name": "", "launch": "", "secret": "", "image": "", "rules": "", "cluster": None, "brokers": ()}
+    fields = {"name": "", "launch": "", "secret": "", "image": "", "rules": ""}
     record = Record(lab=lab, ids="suricata", pipeline="embedded", origin_us=0, step_us=1, seed=0, **fields)
-    nodes = [*record.agents, "hub", "switch"]
+    nodes = [*record.agents, "hub", "switch", "ids"]
     (folder / "wiring.sh").write_text(wiring.script(record, {node: f"<{node}>" for node in nodes}))
     ping = "nsenter -t $pid_base -n fping -q -t1000"
     pings = [

@@ -52,11 +52,10 @@ class Inside:
             return int(self.run(host, "awk '/^Udp: [0-9]/ {print $3}' /proc/net/snmp").stdout)
 
         before = received()
+        # A transparent socket may take any source.
+        bind = f"s = socket(type=SOCK_DGRAM); s.setsockopt(SOL_IP, IP_TRANSPARENT, 1); s.bind(({source!r}, 0))"
         send = f"[s.sendto(b'x', ({host!r}, 5999)) for _ in range(3)]"
-        assert (
-            self.python(node, f"import socket; s = socket.socket(type=2); s.bind(({source!r}, 0)); {send}").returncode
-            == 0
-        )
+        assert self.python(node, f"from socket import *; {bind}; {send}").returncode == 0
         time.sleep(0.1)
         return received() > before
 
@@ -67,8 +66,13 @@ def inside():
 
 
 @pytest.fixture(scope="module", params=ENGINES)
-def engine_lab(request, small_lab):
-    if request.param == "suricata":
+def ids(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def engine_lab(ids, small_lab):
+    if ids == "suricata":
         yield small_lab
     else:
         with stoplab.launch("small", name="snort", ids="snort") as running:

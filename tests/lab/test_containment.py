@@ -5,10 +5,13 @@ import socket
 import grpc
 import pytest
 
+import stoplab
 from stoplab import engine
+from stoplab.configs import bundled
 from stoplab.emulation import containers
 from stoplab.emulation.guest.layout import AGENT_PORT, NODE_KEY, SECRET_KEY
 from stoplab.emulation.hub import HUB_ADDRESS
+from stoplab.emulation.images import lab_image
 from stoplab.emulation.running import published_port
 from stoplab.protos.agent_pb2 import Action, Nothing, Script, Stop
 from stoplab.protos.agent_pb2_grpc import AgentStub
@@ -33,6 +36,24 @@ def test_the_hub_forwards_nothing_and_is_published_on_loopback_only(lab, inside)
     ports = {node: each["NetworkSettings"]["Ports"] for node, each in inspected(lab).items()}
     assert [binding["HostIp"] for [binding] in ports.pop("hub").values()] == ["127.0.0.1"]
     assert not any(ports.values())
+
+
+def test_the_ids_has_no_address_and_haproxy_has_no_capability(lab, inside):
+    assert inside(lab).run("ids", "ip -oneline address | grep -vw lo").stdout == ""
+    assert inside(lab).works("hub", "grep -E '^Name:.haproxy$' /proc/1/status && grep -E 'CapPrm:.0+$' /proc/1/status")
+
+
+def test_no_container_but_the_hub_has_a_network_before_it_is_cabled_or_after_a_restart(inside, tmp_path):
+    """A restart undoes the cabling, and so shows a container as the engine starts it."""
+    own = f"hosts:\n  own: {{segment: dmz, image: '{lab_image()}', command: [sleep, infinity]}}"
+    (tmp_path / "lab.yaml").write_text(bundled("lab")["small"].read_text().replace("hosts:", own, 1))
+    with stoplab.launch(tmp_path, name="restarted") as running:
+        found = inspected(running)
+        assert [node for node, each in found.items() if each["HostConfig"]["NetworkMode"] != "none"] == ["hub"]
+        for node in ("own.agent", "own", "switch", "ids", "gateway", "clients", "attacker", "web"):
+            engine.client().api.restart(found[node]["Id"], timeout=0)
+            routes = inside(running).run(node, "ip route; ip -6 route; ip -oneline link | grep -w UP | grep -vw lo")
+            assert (node, routes.stdout) == (node, "")
 
 
 def test_a_canary_on_this_machine_is_out_of_reach(lab, inside):
@@ -81,6 +102,6 @@ def test_no_container_is_privileged_and_only_the_hub_has_the_secret(lab):
     for node, each in found.items():
         config = each["HostConfig"]
         assert not config["Privileged"] and not config["Binds"] and config["PidMode"] != "host"
-        assert (config["CapAdd"] or []) == (["NET_ADMIN"] if node in ("gateway", "ids") else [])
+        assert (config["CapAdd"] or []) == (["NET_ADMIN"] if node in ("gateway", "hub") else [])
         assert (lab.record.secret in str(each)) == (node == "hub")
         assert lab.record.secret not in containers.last_words(each["Id"], 1000)

@@ -36,7 +36,8 @@ def frozen_steps(running, node, steps):
 @pytest.mark.parametrize(
     ("node", "missing"), [("web", [False, False, True]), ("ids", [True, True, False]), ("clients", [True, True, True])]
 )
-def test_a_stalled_part_leaves_its_channels_missing(lab, node, missing):
+def test_a_stalled_part_leaves_its_channels_missing(guarded, node, missing):
+    lab = guarded
     with lab.steps() as reader:
         stalled = [reader.get(index) for index in frozen_steps(lab, node, 2)]
         after = [reader.get(lab.clock.now() + ahead) for ahead in (2, 1, 1)]
@@ -75,8 +76,8 @@ def test_a_dead_host_ends_collect_by_name_and_no_stop_is_silently_dropped(cli, t
         assert "build is not running" in cli.json("status", "--name", "hostless")["labs"][0]["problems"]
 
 
-def test_a_dead_ids_ends_collect_by_name_and_passes_nothing(cli, inside, tmp_path):
-    with stoplab.launch("small", name="blind") as running:
+def test_a_dead_ids_ends_collect_by_name_and_passes_nothing(cli, ids, inside, tmp_path):
+    with stoplab.launch("small", name="blind", ids=ids) as running:
         assert inside(running).arrives("attacker", "10.71.1.1")
         message, last = killed_in_collect(running, "ids", tmp_path / "trace.csv")
         assert "ids is not running" in message

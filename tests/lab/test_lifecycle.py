@@ -13,7 +13,7 @@ import pytest
 import stoplab
 from stoplab import engine
 from stoplab.configs import bundled
-from stoplab.emulation import containers
+from stoplab.emulation import containers, kernel
 
 TINY = """
 name: tiny
@@ -120,16 +120,18 @@ def test_a_wrong_lab_is_refused_before_anything_starts(cli, tmp_path):
     assert containers.find("wrong") == []
 
 
-def test_a_rule_that_the_ids_cannot_read_ends_up_with_its_message(cli, tiny):
+def test_a_rule_that_the_ids_cannot_read_ends_up_with_its_message(cli, ids, tiny):
     tiny.write_text(TINY + "rules: {both: [bad.rules]}")
     tiny.with_name("bad.rules").write_text('alert tcp any any -> any any (msg:"x"; nonsense; sid:1;)')
-    assert "nonsense" in cli.refusal("up", tiny, "--name", "rules")
+    assert "nonsense" in cli.refusal("up", tiny, "--name", "rules", "--ids", ids)
     assert containers.find("rules") == []
 
 
 def test_doctor_runs_a_lab_and_delay_needs_what_it_says(cli, tiny):
     report = cli.json("doctor")
     assert report["ok"]
+    [found] = [check["detail"] for check in report["checks"] if check["name"] == "kernel"]
+    assert all(name in found for name in kernel.FEATURES)
     tiny.write_text(TINY + "links: {internal: {delay_ms: 20}}")
     done = cli.run("up", tiny, "--name", "delayed")
     cli.json("down", "--name", "delayed")

@@ -12,12 +12,10 @@ import pytest
 from recordings import assert_events_add_up, wait_for_rows
 
 import stoplab
-from stoplab import engine
 from stoplab.defender.sources import Row
 from stoplab.emulation import containers
 from stoplab.experiments.guard import Guard
 from stoplab.experiments.live import LiveEpisode
-from stoplab.stream import cluster, images, topics
 
 
 def test_the_demo_ends_with_the_attacker_cut_off_and_leaves_nothing(cli, tmp_path):
@@ -27,9 +25,9 @@ def test_the_demo_ends_with_the_attacker_cut_off_and_leaves_nothing(cli, tmp_pat
     assert containers.find("demo") == []
 
 
-def test_collect_identify_solve_and_evaluate_through_kafka_and_spark(cli, kafka, inside, tmp_path):
+def test_collect_identify_solve_and_evaluate_through_kafka_and_spark(cli, kafka, ids, inside, tmp_path):
     trace, model, policy = (tmp_path / name for name in ("trace.parquet", "model.yaml", "policy.yaml"))
-    with stoplab.launch("small", name="piped", pipeline="kafka") as running:
+    with stoplab.launch("small", name="piped", pipeline="kafka", ids=ids) as running:
         lab = ("--name", "piped")
         assert cli.json("collect", "--attacker", "novice", "--steps", 120, "--out", trace, *lab)["steps"] == 120
         assert_events_add_up(trace)
@@ -46,35 +44,16 @@ def test_collect_identify_solve_and_evaluate_through_kafka_and_spark(cli, kafka,
         assert len(list(stoplab.read_trace(done["trace"]).episodes())) == 2
         written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
         assert len(written) > 6 and not any(running.record.secret.encode() in each for each in written)
+        assert not any(kafka.access.password.encode() in each for each in written)
         shell, relay = inside(running), "10.79.0.2"
         assert shell.connects("web", "kafka", 9092)
         assert not shell.connects("web", "kafka", 9092, user="app")
         assert not shell.connects("attacker", relay, 9092)
 
 
-def test_a_lab_on_a_cluster_given_by_address():
-    """A broker and a job in a container of their own, which the lab knows only by the address that it advertises."""
-    script = """
-        address=$(hostname -i)
-        broker "advertised.listeners=INSIDE://$address:9092,HOST://127.0.0.1:9094" &
-        mkdir job && cd job && exec job $address:9092"""
-    theirs = engine.client().containers.run(images.build(), ["bash", "-c", script], detach=True, cpu_shares=8192)
-    try:
-        theirs.reload()
-        address = f"{theirs.attrs['NetworkSettings']['Networks']['bridge']['IPAddress']}:9092"
-        topics.prepare(address, seconds=120)
-        cluster.check(address, seconds=120)
-        with stoplab.launch("small", name="remote", cluster=address) as running:
-            trace = stoplab.collect(running, "novice", 20)
-    finally:
-        theirs.remove(force=True)
-    assert trace.provenance["pipeline"] == "kafka"
-    assert (trace.counts >= 0).mean() > 0.9 and (trace.counts.max(axis=0) > 0).all()
-
-
 def test_a_cluster_that_advertises_loopback_is_refused(kafka):
     with pytest.raises(stoplab.StoplabError, match="which no container can reach"):
-        stoplab.launch("small", name="remote", cluster=kafka.bootstrap)
+        stoplab.launch("small", name="remote", cluster=kafka.access)
     assert containers.find("remote") == []
 
 

@@ -105,3 +105,22 @@ def test_the_ids_still_sees_an_attacker_who_is_blocked(guarded, inside):
     guarded.apply("block")
     raised = alerts_raised(guarded, lambda: inside(guarded).run("attacker", "fping -c4 -p10 -t10 web"))
     assert raised["SCAN echo request"] >= 3
+
+
+def test_a_forged_source_gets_nowhere(guarded, inside):
+    """Staff may reach the office, and the firewall knows them by their source."""
+    shell, staff = inside(guarded), "10.71.3.254"
+    assert shell.arrives("clients", staff, "wiki")
+    assert not shell.arrives("attacker", ATTACKER, "wiki")
+    assert not shell.arrives("attacker", staff, "wiki")
+    assert not shell.arrives("attacker", guarded.lab.address("web"), "wiki")
+
+
+def test_large_transfers_and_fragments_cross_the_ids_whole(guarded, inside):
+    shell = inside(guarded)
+    sink = "import socket; print(len(socket.create_server(('', 5998)).accept()[0].makefile('rb').read()))"
+    shell.run("wiki", f'python3 -c "{sink}" >/tmp/size 2>&1 & until ss -ltn | grep -q 5998; do sleep 0.05; done')
+    send = "s = socket.create_connection(('wiki', 5998), 20); s.sendall(bytes(10**7)); s.shutdown(1); s.recv(1)"
+    assert shell.python("web", f"import socket; {send}").returncode == 0
+    assert shell.run("wiki", "until [ -s /tmp/size ]; do sleep 0.05; done; cat /tmp/size").stdout == f"{10**7}\n"
+    assert shell.works("web", "fping -b 4000 wiki")

@@ -3,12 +3,15 @@
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
+from command_lines import on_a_command_line
 from played_lab import PlayedLab
 
 from stoplab import StoplabError, engine
-from stoplab.stream import cluster, probe
+from stoplab.stream import cluster, probe, topics
+from stoplab.stream.access import Access
 from stoplab.stream.publisher import Publisher
 
 
@@ -37,6 +40,7 @@ def test_a_start_that_is_interrupted_leaves_nothing(session_cluster, monkeypatch
 
 @pytest.mark.docker
 def test_two_starts_at_once_share_a_cluster_although_its_first_port_is_taken(session_cluster, monkeypatch):
+    before = cluster.running()
     cluster.stop()
     with socket.create_server(("127.0.0.1", 0)) as taken, ThreadPoolExecutor() as pool:
         ports = [cluster.free_port(), taken.getsockname()[1]]
@@ -45,6 +49,7 @@ def test_two_starts_at_once_share_a_cluster_although_its_first_port_is_taken(ses
         first, second = pool.map(lambda _: cluster.start(), range(2))
     assert first == second == cluster.running()
     assert first.bootstrap == expected
+    assert len(first.access.password) == 64 and first.access.password != (before and before.access.password)
 
 
 @pytest.mark.docker
@@ -52,7 +57,7 @@ def test_another_owner_neither_sees_nor_stops_it(kafka, cli, monkeypatch):
     monkeypatch.setenv("STOPLAB_OWNER", f"not-{engine.owner()}")
     assert cluster.running() is None
     assert cli.json("cluster", "stop") == {"stopped": False}
-    assert probe.answered(kafka.bootstrap, 10)
+    assert probe.answered(kafka.access, 10)
 
 
 @pytest.mark.docker
@@ -67,8 +72,30 @@ def test_the_containers_are_confined(kafka):
         assert published == (["127.0.0.1"] if name == "kafka" else [])
 
 
+@pytest.mark.docker
+def test_the_broker_asks_for_its_password_on_every_port_that_others_can_reach(kafka, cli):
+    broker = cluster.containers()["kafka"]
+    inside = f"{broker.attrs['NetworkSettings']['Networks'][kafka.network]['IPAddress']}:9092"
+    for address in (kafka.bootstrap, inside):
+        with pytest.raises(StoplabError, match="Cannot use Kafka"):
+            topics.prepare(Access(address), seconds=1)
+        with pytest.raises(StoplabError, match="username or password"):
+            topics.prepare(replace(kafka.access, bootstrap=address, password="0" * 64), seconds=2)
+    for name, container in cluster.containers().items():
+        tables = container.exec_run("cat /proc/net/tcp /proc/net/tcp6").output.decode().splitlines()
+        listening = [line.split()[1].split(":") for line in tables if line.split()[3] == "0A"]
+        beyond_loopback = {int(port, 16) for address, port in listening if not address.endswith("7F")}
+        assert beyond_loopback == ({9092, 9094} if name == "kafka" else set())
+        assert kafka.access.password.encode() not in container.logs()
+    assert not on_a_command_line(kafka.access.password)
+    assert kafka.access.password not in repr(kafka) + str(cli.json("cluster", "start"))
+
+
 def test_a_publisher_never_waits_for_the_broker():
-    with socket.create_server(("127.0.0.1", 0)) as mute, Publisher(f"127.0.0.1:{mute.getsockname()[1]}") as publisher:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as mute,
+        Publisher(Access(f"127.0.0.1:{mute.getsockname()[1]}")) as publisher,
+    ):
         lab, began = PlayedLab(), time.time()
         for step in range(50):
             publisher.publish(lab.events(step))
@@ -78,7 +105,7 @@ def test_a_publisher_never_waits_for_the_broker():
 @pytest.mark.parametrize("address", ["localhost", "http://localhost:9092", "localhost:99999", "localhost:9092,", ""])
 def test_what_is_no_address_is_refused(address):
     with pytest.raises(StoplabError, match="Write HOST:PORT"):
-        cluster.check(address)
+        cluster.check(Access(address))
 
 
 def test_an_address_with_no_broker_is_refused(cli):

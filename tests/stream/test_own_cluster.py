@@ -31,7 +31,7 @@ def test_a_spark_older_than_4_3_is_refused(cli, broker, spark):
     release = "/tmp/conf/spark-version-info.properties"
     spark.container.exec_run(["sh", "-c", f"echo version=4.2.1 >{release}"])
     try:
-        message = cli.refusal(*spark.submission(broker.bootstrap), env=spark.environment)
+        message = cli.refusal(*spark.submission(broker.access), env=spark.environment)
     finally:
         spark.container.exec_run(["rm", release])
     assert "This is Spark 4.2.1" in message
@@ -41,7 +41,7 @@ def test_a_spark_older_than_4_3_is_refused(cli, broker, spark):
 def test_a_cluster_with_too_few_slots_is_refused(cli, broker, spark):
     # No worker has room for such an executor.
     options = ["--", "--executor-memory", "2g", "--conf", "spark.scheduler.maxRegisteredResourcesWaitingTime=1s"]
-    message = cli.refusal(*spark.submission(broker.bootstrap, *options), env=spark.environment)
+    message = cli.refusal(*spark.submission(broker.access, *options), env=spark.environment)
     assert "too few slots" in message
     assert "needs 3" in message
     assert "Add a worker" in message
@@ -52,7 +52,7 @@ def test_a_broker_without_the_job_is_refused(broker):
     job.pause()
     try:
         with pytest.raises(StoplabError, match="no Spark job counted a probe"):
-            cluster.check(broker.bootstrap, seconds=1)
+            cluster.check(broker.access, seconds=1)
     finally:
         job.unpause()
 
@@ -65,8 +65,10 @@ def test_wrong_clocks_cost_no_other_lab_a_step(cli, broker, spark):
         return max(map(int, listed), default=-1) + 1
 
     options = ["--", "--conf", "spark.stoplab.checkpointInterval=5 seconds"]
-    with spark.job(broker.bootstrap, *options), ExitStack() as stack:
-        assert cli.json("cluster", "check", broker.bootstrap) == {"brokers": [broker.bootstrap]}
+    cluster.containers()["spark"].kill()
+    with spark.job(broker.access, *options), ExitStack() as stack:
+        checked = cli.json("cluster", "check", broker.bootstrap, *spark.settings(broker.access))
+        assert checked == {"brokers": [broker.bootstrap]}
         for ahead in (SKEW - 5, 3600, 100 * 365 * 86400, -3600):
             wrong = PlayedLab(clock_from(ahead))
             send(broker, wrong.name, [event.SerializeToString() for event in wrong.events(0)])
@@ -78,7 +80,7 @@ def test_wrong_clocks_cost_no_other_lab_a_step(cli, broker, spark):
         assert_counted(reader, lab, range(lab.clock.now() + 4))
 
         lagging = PlayedLab(clock_from(10 - SKEW))
-        with KafkaReader(broker.bootstrap, lagging.name, lagging.clock, outage=2 * SKEW) as behind:
+        with KafkaReader(broker.access, lagging.name, lagging.clock, outage=2 * SKEW) as behind:
             send(broker, lagging.name, [event.SerializeToString() for event in lagging.events(0)])
             assert_counted(behind, lagging, [0])
         executors = spark.container.exec_run(["sh", "-c", "ls -d /tmp/[12]/app-*"]).output.decode()

@@ -37,7 +37,7 @@ def test_a_labs_recorded_events_give_the_same_steps_through_both_pipelines(kafka
     with (
         EmbeddedReader(lab, clock) as clean,
         EmbeddedReader(lab, clock) as embedded,
-        KafkaReader(kafka.bootstrap, lab, clock) as brokered,
+        KafkaReader(kafka.access, lab, clock) as brokered,
     ):
         clean.add(recorded)
         embedded.add(mixed)
@@ -85,7 +85,7 @@ def test_a_new_lab_under_an_old_name_sees_none_of_the_old_steps(kafka):
 def test_events_early_in_a_long_step_wait_until_the_job_will_take_them(kafka, monkeypatch):
     monkeypatch.setattr(publisher, "LEAD", 0.5)
     lab = PlayedLab(clock_from(2 - 3600, step_seconds=3600))
-    with Publisher(kafka.bootstrap) as early, KafkaReader(kafka.bootstrap, lab.name, lab.clock) as reader:
+    with Publisher(kafka.access) as early, KafkaReader(kafka.access, lab.name, lab.clock) as reader:
         early.publish(lab.events(0))
         step = reader.get(0)
     assert step.counts == lab.counts(0)
@@ -122,7 +122,7 @@ def test_after_a_crash_every_step_comes_once_and_no_stop_twice(kafka, crash, ser
 def test_the_counts_come_from_spark(kafka):
     lab = PlayedLab(clock_from(-0.25))
     spark = cluster.containers()["spark"]
-    with KafkaReader(kafka.bootstrap, lab.name, lab.clock, outage=2) as reader, ExitStack() as paused:
+    with KafkaReader(kafka.access, lab.name, lab.clock, outage=2) as reader, ExitStack() as paused:
         spark.pause()
         paused.callback(spark.unpause)
         send(kafka, lab.name, [event.SerializeToString() for event in lab.events(0)])

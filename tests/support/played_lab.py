@@ -95,8 +95,8 @@ def spoilt(events):
 def watching(kafka, lab, **playing):
     """A reader of a lab that is playing."""
     with (
-        KafkaReader(kafka.bootstrap, lab.name, lab.clock) as reader,
-        Publisher(kafka.bootstrap) as publisher,
+        KafkaReader(kafka.access, lab.name, lab.clock) as reader,
+        Publisher(kafka.access) as publisher,
         lab.playing(publisher.publish, **playing),
     ):
         yield reader
@@ -104,7 +104,7 @@ def watching(kafka, lab, **playing):
 
 def send(kafka, lab, values):
     """Straight to the broker, with none of the publisher's care."""
-    producer = KafkaProducer(bootstrap_servers=kafka.bootstrap)
+    producer = KafkaProducer(**kafka.access.for_python())
     for value in values:
         producer.send(EVENTS_TOPIC, value, lab.encode())
     producer.close()

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import javaproperties
 from docker.models.containers import Container
 
 from stoplab import engine
@@ -27,19 +28,25 @@ class Standalone:
         """With it, `submit` finds this cluster's spark-submit, and puts the job where that can read it."""
         return os.environ | {"TMPDIR": str(self.folder), "PATH": f"{self.folder}:{os.environ['PATH']}"}
 
-    def submission(self, bootstrap, *options):
+    def settings(self, access):
+        """The option that names a client.properties file for the broker."""
+        path = self.folder / "client.properties"
+        properties = access.for_java() | {"ssl.truststore.location": access.ca_file}
+        properties.pop("ssl.truststore.certificates", None)
+        path.write_text(javaproperties.dumps(properties))
+        return ["--kafka-config", str(path)]
+
+    def submission(self, access, *options):
         """The arguments of the `stoplab` command that submits the job to this cluster."""
-        arguments = ["cluster", "submit", bootstrap, "--master", self.master, "--checkpoints", "/tmp/checkpoints"]
-        return [*arguments, "--no-connectors", *options]
+        arguments = ["cluster", "submit", access.bootstrap, *self.settings(access), "--master", self.master]
+        return [*arguments, "--checkpoints", "/tmp/checkpoints", "--no-connectors", *options]
 
     @contextmanager
-    def job(self, bootstrap, *options):
-        """The job on this cluster, with the bundled one out of the way."""
-        cluster.containers()["spark"].kill()
-        command = [sys.executable, "-m", "stoplab", *self.submission(bootstrap, *options)]
+    def job(self, access, *options):
+        command = [sys.executable, "-m", "stoplab", *self.submission(access, *options)]
         with subprocess.Popen(command, env=self.environment) as submitted:
             try:
-                cluster.check(bootstrap, seconds=200)
+                cluster.check(access, seconds=200)
                 yield
             finally:
                 self.container.exec_run(["bash", "-c", "kill -9 $(</tmp/driver)"])

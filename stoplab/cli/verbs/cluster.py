@@ -1,13 +1,12 @@
 """``stoplab cluster``"""
 
 import time
-from dataclasses import asdict
 from typing import Annotated, Literal
 
 import typer
 
 from stoplab.cli import output
-from stoplab.cli.options import Json
+from stoplab.cli.options import Json, KafkaConfig
 from stoplab.errors import StoplabError
 
 
@@ -15,6 +14,7 @@ def command(
     action: Literal["build", "start", "stop", "submit", "check"],
     kafka: Annotated[str | None, typer.Argument(help="submit, check: your broker's HOST:PORT.")] = None,
     options: Annotated[list[str] | None, typer.Argument(help="submit: after --, options for spark-submit.")] = None,
+    kafka_config: KafkaConfig = None,
     master: Annotated[str | None, typer.Option(help="submit: Spark's master, such as spark://HOST:7077.")] = None,
     checkpoints: Annotated[str | None, typer.Option(help="submit: a folder or URL that all workers share.")] = None,
     partitions: Annotated[int, typer.Option(min=1, max=1000, help="submit: of new topics; 3 slots each.")] = 1,
@@ -24,18 +24,24 @@ def command(
 ) -> None:
     """Run Kafka and Spark: build, start or stop the bundled pair, or submit the job to your own and check it."""
     from stoplab.stream import cluster, images, submit
+    from stoplab.stream.client_properties import load_access
 
     began = time.perf_counter()
     if action in ("submit", "check") and not kafka:
         raise StoplabError(f"Name your Kafka broker: stoplab cluster {action} HOST:PORT.")
-    if action not in ("submit", "check") and kafka:
-        raise StoplabError(f"`cluster {action}` is for the bundled Kafka and Spark, and takes no address.")
+    if action not in ("submit", "check") and (kafka or kafka_config):
+        raise StoplabError(f"`cluster {action}` is for the bundled Kafka and Spark, and takes no address or settings.")
     if action == "build":
         image = images.build(output.say)
         output.result(as_json, {"image": image}, f"The image {image} is ready.")
     elif action == "start":
         started = cluster.start(output.say)
-        values = asdict(started) | {"seconds": time.perf_counter() - began}
+        values: dict[str, object] = {
+            "network": started.network,
+            "bootstrap": started.bootstrap,
+            "inside": started.inside,
+        }
+        values |= {"seconds": time.perf_counter() - began}
         output.result(as_json, values, f"Kafka and Spark are ready at {started.bootstrap}.")
     elif action == "stop":
         stopped = cluster.stop()
@@ -43,11 +49,12 @@ def command(
             as_json, {"stopped": stopped}, "Removed Kafka and Spark." if stopped else "No cluster is running."
         )
     elif action == "check":
-        brokers = cluster.check(str(kafka))
+        brokers = cluster.check(load_access(str(kafka), kafka_config))
         output.result(as_json, {"brokers": brokers}, f"A probe came back through Spark and {', '.join(brokers)}.")
     elif not master or not checkpoints:
         raise StoplabError("Give --master, Spark's address, and --checkpoints, a folder that all its workers share.")
     else:
-        status = submit.submit(str(kafka), master, checkpoints, partitions, connectors, spark_submit, options or ())
+        access = load_access(str(kafka), kafka_config)
+        status = submit.submit(access, master, checkpoints, partitions, connectors, spark_submit, options or ())
         output.result(as_json, {"status": status}, f"The job ended with status {status}.")
         raise typer.Exit(status)

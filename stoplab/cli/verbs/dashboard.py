@@ -1,4 +1,4 @@
-import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -32,4 +32,5 @@ def command(
     with dashboard as url, suppress(KeyboardInterrupt):
         output.result(as_json, {"url": url}, url)
         output.say("Open that address in a browser, and keep it to yourself. Ctrl-C ends the dashboard.")
-        threading.Event().wait()
+        while True:
+            time.sleep(3600)  # on Windows, Ctrl-C ends a sleep, but not a wait for a lock

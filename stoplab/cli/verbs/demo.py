@@ -26,7 +26,6 @@ def command(
     import os
     import time
 
-    from stoplab.emulation.ids import choose_ids
     from stoplab.emulation.launch import launch
     from stoplab.experiments.demo import demo, demo_recorded, verdict
     from stoplab.files import unused_path
@@ -46,7 +45,7 @@ def command(
             as_json, facts | {"report": report.resolve()}, f"{text.format(**facts)}\nReport: {report.resolve()}"
         )
         return
-    options: dict[str, Any] = {"pipeline": pipeline, "ids": choose_ids(ids, output.say), "step_seconds": duration(step)}
+    options: dict[str, Any] = {"pipeline": pipeline, "ids": ids, "step_seconds": duration(step)}
     with (
         launch("small", name=name or f"demo{os.getpid()}", seed=seed, say=output.say, **options) as running,
         output.progress("Steps") as progress,

@@ -30,7 +30,6 @@ def command(
     from stoplab import engine
     from stoplab.defender.model_file import load_model
     from stoplab.defender.policy_file import load_policy, save_policy
-    from stoplab.emulation.ids import choose_ids
     from stoplab.emulation.launch import launch, with_copies
     from stoplab.emulation.teardown import down
     from stoplab.experiments import reproduce
@@ -53,7 +52,7 @@ def command(
             held.enter_context(engine.lock(f"reproduce-{name}", "It is running already. Give this one another --name."))
             if (marker := out / ".running").exists() and marker.read_text() == name:
                 down(name)  # left by a run that was killed
-            options: dict[str, Any] = {"pipeline": pipeline, "ids": choose_ids(ids, output.say), "seed": seed}
+            options: dict[str, Any] = {"pipeline": pipeline, "ids": ids, "seed": seed}
             first = held.enter_context(launch(lab, name=name, step_seconds=duration(step), say=output.say, **options))
             write_text(marker, name)
             held.callback(marker.unlink)

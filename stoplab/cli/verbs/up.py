@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from stoplab.cli import output
-from stoplab.cli.options import Ids, Json, Name, Pipeline, Seed, Step
+from stoplab.cli.options import Ids, Json, KafkaConfig, Name, Pipeline, Seed, Step
 
 
 def command(
@@ -14,6 +14,7 @@ def command(
     cluster: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Use your own Kafka, on which the Spark job runs.")
     ] = None,
+    kafka_config: KafkaConfig = None,
     name: Name = "default",
     seed: Seed = 0,
     as_json: Json = False,
@@ -21,14 +22,13 @@ def command(
     """Start a lab, and return when it is ready."""
     import time
 
-    from stoplab.emulation.ids import choose_ids
     from stoplab.emulation.launch import launch
     from stoplab.emulation.topology import load_lab
     from stoplab.units import duration
 
     began = time.perf_counter()
     described, seconds = load_lab(lab), duration(step)
-    options: dict[str, Any] = {"pipeline": pipeline, "ids": choose_ids(ids, output.say), "cluster": cluster}
+    options: dict[str, Any] = {"pipeline": pipeline, "ids": ids, "cluster": cluster, "kafka_config": kafka_config}
     running = launch(described, name=name, step_seconds=seconds, seed=seed, say=output.say, **options)
     running.close()
     values = {"name": name, "lab": described.name, "hosts": running.hosts, "seconds": time.perf_counter() - began}
