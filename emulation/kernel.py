@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from docker.types import LogConfig
+
 from stoplab import engine
 
 FILTER = "add table ip t; add chain ip t c { type filter hook input priority 0; }"
@@ -56,6 +58,6 @@ def missing_features(image: str) -> list[str]:
             network_disabled=True,
             cap_add=["NET_ADMIN"],
             labels={engine.OWNER_LABEL: engine.owner()},
-            log_config={"type": "json-file"},
+            log_config=LogConfig(type="json-file"),
         )
     return printed.decode().splitlines()

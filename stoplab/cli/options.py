@@ -22,9 +22,7 @@ ATTACKER_HELP = "novice, experienced, expert, or the path of an attacker."
 AttackerName = Annotated[str, typer.Option("--attacker", help=ATTACKER_HELP)]
 HostName = Annotated[str, typer.Argument(help="A host of the lab, or attacker, clients, gateway or ids.")]
 Pipeline = Annotated[str, typer.Option(metavar="embedded|kafka", help="What turns events into counts.")]
-Ids = Annotated[
-    str, typer.Option(metavar="suricata|snort|auto", help="The IDS. auto is Snort if it starts here.")
-]
+Ids = Annotated[str, typer.Option(metavar="suricata|snort|auto", help="The IDS. auto is Snort if it starts here.")]
 KafkaConfig = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A client.properties file with your Kafka's TLS and SASL settings.")
 ]
