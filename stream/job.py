@@ -23,6 +23,10 @@ SETTINGS = {
     # The session starts once all the executors that were asked for are there, or Spark gives up on them.
     "spark.scheduler.minRegisteredResourcesRatio": "1",
     "spark.sql.streaming.minBatchesToRetain": "2",
+    # Spark deletes a checkpoint's changelog only after a snapshot, by default every tenth, and RocksDB frees expired
+    # state only when it compacts. Without these two, the files grow for hours.
+    "spark.sql.streaming.stateStore.minDeltasForSnapshot": "1",
+    "spark.sql.streaming.stateStore.rocksdb.compactOnCommit": "true",
     "spark.sql.streaming.stateStore.providerClass": (
         "org.apache.spark.sql.execution.streaming.state.RocksDBStateStoreProvider"
     ),

@@ -65,6 +65,7 @@ def test_wrong_clocks_cost_no_other_lab_a_step(cli, broker, spark):
         return max(map(int, listed), default=-1) + 1
 
     options = ["--", "--conf", "spark.stoplab.checkpointInterval=5 seconds"]
+    options += ["--conf", "spark.sql.streaming.stateStore.maintenanceInterval=1s"]
     cluster.containers()["spark"].kill()
     with spark.job(broker.access, *options), ExitStack() as stack:
         checked = cli.json("cluster", "check", broker.bootstrap, *spark.settings(broker.access))
@@ -83,6 +84,10 @@ def test_wrong_clocks_cost_no_other_lab_a_step(cli, broker, spark):
         with KafkaReader(broker.access, lagging.name, lagging.clock, outage=2 * SKEW) as behind:
             send(broker, lagging.name, [event.SerializeToString() for event in lagging.events(0)])
             assert_counted(behind, lagging, [0])
+        # Each checkpoint leaves a snapshot, without which Spark keeps every changelog.
+        while spark.container.exec_run(["sh", "-c", "ls /tmp/checkpoints/*/state/*/0/1_*.changelog"]).exit_code == 0:
+            assert checkpoints() < 9
+            time.sleep(0.5)
         executors = spark.container.exec_run(["sh", "-c", "ls -d /tmp/[12]/app-*"]).output.decode()
     assert "/tmp/1/" in executors
     assert "/tmp/2/" in executors
