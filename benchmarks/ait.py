@@ -13,7 +13,7 @@ import numpy as np
 
 from stoplab import identify, read_trace, solve
 from stoplab.cli.output import table
-from stoplab.defender.trace_comparison import contest
+from stoplab.defender.evaluation.trace_comparison import contest
 
 SLOW = [("suricata", 5), ("wazuh", 5), ("aminer", 2)]  # the channel, and the alerts a minute added to it
 ATTACKS, MINUTES = 4, 120  # in each network's quiet days

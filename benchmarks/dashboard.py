@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from stoplab.defender.model_file import load_model
-from stoplab.defender.sampling import Sampler
-from stoplab.stream.trace import Trace, write_trace
+from stoplab.defender.problem.model_file import load_model
+from stoplab.defender.simulator.sampling import Sampler
+from stoplab.traces.files import write_trace
+from stoplab.traces.trace import Trace
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 REPEATS = 5

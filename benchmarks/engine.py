@@ -19,8 +19,8 @@ import numpy as np
 
 import stoplab
 from stoplab import Model, Observations
-from stoplab.defender.grading import grade
-from stoplab.defender.simulator import default_episodes
+from stoplab.defender.simulator.simulation import default_episodes
+from stoplab.defender.solver.grading import grade
 
 ENVIRONMENT = "stoplab.gym:Stopping-v0"
 

@@ -5,7 +5,7 @@ import time
 
 from stoplab import Game, fictitious_play, simulate_game, solve_game
 from stoplab.cli.output import table
-from stoplab.defender.model_file import load_model
+from stoplab.defender.problem.model_file import load_model
 
 
 def main(names: list[str]) -> None:

@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 
 import stoplab
-from stoplab import engine
 from stoplab.cli.output import table
+from stoplab.common import engine
 from stoplab.emulation import containers
 from stoplab.emulation.images import lab_image
 from stoplab.experiments.live import LiveEpisode
-from stoplab.stream import cluster
+from stoplab.stream.kafka import cluster
 
 NAME = f"benchmark{os.getpid()}"
 

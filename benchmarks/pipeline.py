@@ -22,11 +22,11 @@ from standalone import standalone
 
 from stoplab.cli.output import say, table
 from stoplab.protos.events_pb2 import ALERTS, Alert
-from stoplab.stream import cluster, images
 from stoplab.stream.contract import EVENTS_TOPIC
 from stoplab.stream.embedded import EmbeddedReader
-from stoplab.stream.probe import sensor_step
-from stoplab.stream.publisher import Publisher
+from stoplab.stream.kafka import cluster, images
+from stoplab.stream.kafka.probe import sensor_step
+from stoplab.stream.kafka.publisher import Publisher
 
 WARM_UP = 8  # steps
 RATES = (400, 2_000, 4_000, 8_000, 12_000, 16_000, 24_000, 32_000)

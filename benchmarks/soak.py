@@ -13,10 +13,10 @@ import time
 from pathlib import Path
 
 import stoplab
-from stoplab import engine
 from stoplab.cli.output import say, table
+from stoplab.common import engine
 from stoplab.emulation import containers
-from stoplab.stream import cluster
+from stoplab.stream.kafka import cluster
 
 NAME = f"soak{os.getpid()}"
 SAMPLES = 6

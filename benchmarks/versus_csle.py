@@ -21,10 +21,10 @@ import numpy as np
 from engine import alerts_model
 
 import stoplab
-from stoplab.defender.grading import grade
-from stoplab.defender.grid import sigmoid
-from stoplab.defender.observations import Floats
-from stoplab.defender.solver import Solution
+from stoplab.defender.problem.grid import sigmoid
+from stoplab.defender.problem.observations import Floats
+from stoplab.defender.solver.dynamic_programming import Solution
+from stoplab.defender.solver.grading import grade
 
 GAPS = (5, 1, 0.05)
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import grpc
 
-from stoplab.emulation.guest.layout import NODE_KEY, SECRET_KEY
-from stoplab.emulation.record import Record
-from stoplab.errors import StoplabError
+from stoplab.common.errors import StoplabError
+from stoplab.emulation.layout import NODE_KEY, SECRET_KEY
+from stoplab.emulation.record import LaunchRecord
 from stoplab.protos.agent_pb2_grpc import AgentStub
 
 CALL_SECONDS = 10
 
 
 class Agents:
-    def __init__(self, record: Record, port: int) -> None:
+    def __init__(self, record: LaunchRecord, port: int) -> None:
         self._record = record
         options = {"grpc.enable_http_proxy": 0, "grpc.initial_reconnect_backoff_ms": 100}
         options |= {"grpc.max_reconnect_backoff_ms": 200, "grpc.max_receive_message_length": 2**28}

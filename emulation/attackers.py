@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, GetJsonSchemaHandler, model_validator
 
-from stoplab.configs import locate
-from stoplab.documents import Misplaced, read_document
+from stoplab.common.bundled import locate
+from stoplab.common.documents import Misplaced, read_document
+from stoplab.common.errors import StoplabError, choices
 from stoplab.emulation.topology import Chance, Lab, Name, Strict
-from stoplab.errors import StoplabError, choices
 from stoplab.protos import agent_pb2
 
 METHODS = {"exploit": ("command_injection", "header_injection"), "backdoor": ("key", "web_shell")}

@@ -4,17 +4,17 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stoplab import engine
-from stoplab.emulation.record import Broker, Record
-from stoplab.errors import StoplabError
-from stoplab.stream.access import Access
+from stoplab.common import engine
+from stoplab.common.errors import StoplabError
+from stoplab.emulation.record import Broker, LaunchRecord
+from stoplab.stream.kafka.access import Access
 
 # `cluster` is imported where it is used, because kafka-python takes a while to import.
 
 
 def own_brokers(access: Access) -> tuple[Broker, ...]:
     """Those of a user's own cluster. Their names are looked up here and now, so that the hub needs no resolver."""
-    from stoplab.stream import cluster
+    from stoplab.stream.kafka import cluster
 
     brokers = []
     for host, _, port in (each.rpartition(":") for each in cluster.check(access)):
@@ -32,18 +32,18 @@ def own_brokers(access: Access) -> tuple[Broker, ...]:
 
 
 def bundled_exists() -> bool:
-    from stoplab.stream import cluster
+    from stoplab.stream.kafka import cluster
 
     return bool(cluster.containers())
 
 
 @contextmanager
-def joining(record: Record, say: engine.Say) -> Iterator[tuple[Record, str]]:
+def joining(record: LaunchRecord, say: engine.Say) -> Iterator[tuple[LaunchRecord, str]]:
     """The record with its brokers, and the Docker network for its hub. Bundled ones boot during the block."""
     if not record.on_cluster:
         yield record, "bridge"
         return
-    from stoplab.stream import cluster
+    from stoplab.stream.kafka import cluster
 
     with engine.lock("cluster-users"), cluster.starting(say) as bundled:
         host, _, port = bundled.inside.partition(":")

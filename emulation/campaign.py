@@ -7,15 +7,15 @@ from typing import Self
 
 import grpc
 
+from stoplab.common.errors import StoplabError
 from stoplab.emulation.agents import Agents
-from stoplab.emulation.record import Record
+from stoplab.emulation.record import LaunchRecord
 from stoplab.emulation.setups import proof
-from stoplab.errors import StoplabError
 from stoplab.protos import agent_pb2
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ActionResult:
     step: int  # on the lab's clock
     action: str
     hosts: tuple[str, ...]
@@ -26,7 +26,7 @@ class Outcome:
     administered: tuple[str, ...]  # where it has also become the administrator
 
     @classmethod
-    def verified(cls, record: Record, message: agent_pb2.Outcome) -> Self:
+    def verified(cls, record: LaunchRecord, message: agent_pb2.Outcome) -> Self:
         action = agent_pb2.Action.Kind.Name(message.action) if message.action else ""
         inside = proven(record, message.proofs), proven(record, message.proofs, ":admin")
         return cls(
@@ -34,7 +34,7 @@ class Outcome:
         )
 
 
-def proven(record: Record, proofs: Mapping[str, str], role: str = "") -> tuple[str, ...]:
+def proven(record: LaunchRecord, proofs: Mapping[str, str], role: str = "") -> tuple[str, ...]:
     """The hosts whose proof the attacker has really read. Its own word counts for nothing."""
     return tuple(host for host in record.lab.hosts if proofs.get(host + role) == proof(record, host + role))
 
@@ -42,17 +42,17 @@ def proven(record: Record, proofs: Mapping[str, str], role: str = "") -> tuple[s
 class Campaign:
     """The attacker stops when this is closed, or when this process dies."""
 
-    def __init__(self, record: Record, agents: Agents, script: agent_pb2.Script) -> None:
+    def __init__(self, record: LaunchRecord, agents: Agents, script: agent_pb2.Script) -> None:
         self._record = record
         self._agents = agents
-        self._outcomes: list[Outcome] = []
-        self._begun: list[Outcome] = []
+        self._outcomes: list[ActionResult] = []
+        self._begun: list[ActionResult] = []
         self._failure: StoplabError | None = None
         self._call = agents.stream("Attack", "attacker", script)
         self._thread = threading.Thread(target=self._listen, name="attacker", daemon=True)
         self._thread.start()
 
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[ActionResult]:
         """The actions that have ended. An attacker that has died is an error: its steps would be labelled wrongly."""
         if self._failure:
             raise self._failure
@@ -79,7 +79,9 @@ class Campaign:
     def _listen(self) -> None:
         try:
             for message in self._call:
-                (self._begun if message.beginning else self._outcomes).append(Outcome.verified(self._record, message))
+                (self._begun if message.beginning else self._outcomes).append(
+                    ActionResult.verified(self._record, message)
+                )
         except grpc.RpcError as error:
             if not self._call.cancelled():  # type: ignore[attr-defined]
                 self._failure = self._agents.failure("Attack", {"attacker": error})

@@ -13,13 +13,13 @@ from typing import Any
 from docker.errors import APIError, NotFound
 from docker.types import LogConfig
 
-from stoplab import engine
+from stoplab.common import engine
+from stoplab.common.errors import StoplabError, choices
 from stoplab.emulation import hub, ids
-from stoplab.emulation.guest.layout import AGENT_PORT, IDS_FOLDER, KAFKA_CA_FILE
-from stoplab.emulation.record import RECORD_VARIABLE, Record
+from stoplab.emulation.layout import AGENT_PORT, IDS_FOLDER, KAFKA_CA_FILE
+from stoplab.emulation.record import RECORD_VARIABLE, LaunchRecord
 from stoplab.emulation.setups import agent_setup
 from stoplab.emulation.topology import Limits
-from stoplab.errors import StoplabError, choices
 
 PARALLEL = 8  # calls to the engine at a time
 NO_RESOLVER = ["127.0.0.1"]  # or the engine would pass on the names that it does not know
@@ -49,7 +49,7 @@ def container_name(lab: str, node: str) -> str:
     return f"stoplab_{engine.owner()}_{lab}_{node}"
 
 
-def specs(record: Record, rules: str, ids_image: str) -> list[Spec]:
+def specs(record: LaunchRecord, rules: str, ids_image: str) -> list[Spec]:
     """The lasting containers but the hub, the slowest to start first."""
     gateway = container_name(record.name, "gateway")
     sidecar = Spec(
@@ -73,7 +73,7 @@ def specs(record: Record, rules: str, ids_image: str) -> list[Spec]:
     ]
 
 
-def hub_spec(record: Record, network: str) -> Spec:
+def hub_spec(record: LaunchRecord, network: str) -> Spec:
     settings = {"FIREWALL": hub.firewall(record), "HAPROXY": hub.haproxy_config(record)}
     settings[RECORD_VARIABLE] = record.model_dump_json()
     return Spec(
@@ -84,7 +84,7 @@ def hub_spec(record: Record, network: str) -> Spec:
     )
 
 
-def wiring_spec(record: Record) -> Spec:
+def wiring_spec(record: LaunchRecord) -> Spec:
     """The helper that cables the lab. It may enter other containers' namespaces, and lives for under a second."""
     return Spec(
         "wiring",
@@ -93,7 +93,7 @@ def wiring_spec(record: Record) -> Spec:
     )
 
 
-def _host(record: Record, name: str) -> Spec:
+def _host(record: LaunchRecord, name: str) -> Spec:
     host = record.lab.hosts[name]
     limits = host.limits or record.lab.limits
     if not host.image:
@@ -112,7 +112,7 @@ def _host(record: Record, name: str) -> Spec:
     )
 
 
-def _agent(record: Record, name: str) -> dict[str, Any]:
+def _agent(record: LaunchRecord, name: str) -> dict[str, Any]:
     setup = base64.b64encode(agent_setup(record, name).SerializeToString()).decode()
     command = ["tini", "-s", "--", "python3", "-m", "stoplab.emulation.guest"]
     return _unplugged(record.image, command) | {"hostname": name, "environment": {"STOPLAB_SETUP": setup}}
@@ -123,7 +123,7 @@ def _unplugged(image: str, command: list[str]) -> dict[str, Any]:
     return {"image": image, "command": command, "network_disabled": True}
 
 
-def create(record: Record, spec: Spec) -> str:
+def create(record: LaunchRecord, spec: Spec) -> str:
     api = engine.client().api
     labels = {engine.OWNER_LABEL: engine.owner(), engine.LAB_LABEL: record.name}
     labels |= {engine.LAUNCH_LABEL: record.launch, engine.NODE_LABEL: spec.node}
@@ -207,7 +207,7 @@ def no_such_lab(name: str) -> StoplabError:
     return StoplabError(f"No lab named '{name}' is running. {mend}")
 
 
-def last_words(container: str, lines: int = 15) -> str:
+def log_tail(container: str, lines: int = 15) -> str:
     return str(engine.client().api.logs(container, tail=lines).decode(errors="replace").strip())
 
 

@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from stoplab import engine
+from stoplab.common import engine
+from stoplab.common.errors import StoplabError
 from stoplab.emulation import kernel
 from stoplab.emulation.ids import SNORT_VARIABLE, obtain_snort, snort_image
 from stoplab.emulation.images import lab_image
 from stoplab.emulation.launch import launch
 from stoplab.emulation.record import Ids
 from stoplab.emulation.topology import Lab
-from stoplab.errors import StoplabError
 
 SMALLEST = {
     "name": "doctor",
@@ -101,7 +101,7 @@ def _limits() -> str:
 
 
 def _has_compose() -> bool:
-    from stoplab.stream import cluster
+    from stoplab.stream.kafka import cluster
 
     try:
         return bool(cluster.compose())

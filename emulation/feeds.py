@@ -7,7 +7,7 @@ from typing import Any
 import grpc
 
 from stoplab.emulation.agents import CALL_SECONDS, Agents
-from stoplab.emulation.record import Record
+from stoplab.emulation.record import LaunchRecord
 from stoplab.protos.agent_pb2 import Nothing
 from stoplab.stream.embedded import EmbeddedReader
 
@@ -15,7 +15,7 @@ from stoplab.stream.embedded import EmbeddedReader
 class AgentReader(EmbeddedReader):
     """Steps that begin after it was made."""
 
-    def __init__(self, record: Record, agents: Agents) -> None:
+    def __init__(self, record: LaunchRecord, agents: Agents) -> None:
         super().__init__(record.launch, record.clock)
         self._agents = agents
         self._calls: dict[str, Any] = {}

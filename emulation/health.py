@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from stoplab.common.errors import StoplabError
 from stoplab.emulation import containers
 from stoplab.emulation.running import attach
-from stoplab.errors import StoplabError
 
 
 def lab_status(name: str) -> dict[str, Any]:
@@ -14,9 +14,9 @@ def lab_status(name: str) -> dict[str, Any]:
         with attach(name) as running:
             status |= {key: running.provenance[key] for key in ("lab", "ids", "pipeline", "step_seconds")}
             status["hosts"] = running.hosts
-            problems += [f"{host} waits for {trouble}" for host, trouble in running.troubles().items()]
+            problems += [f"{host} waits for {trouble}" for host, trouble in running.not_ready().items()]
             if running.record.on_cluster:
-                from stoplab.stream import cluster
+                from stoplab.stream.kafka import cluster
 
                 up = {service for service, container in cluster.containers().items() if container.status == "running"}
                 problems += [f"{service} is not running" for service in sorted({"kafka", "spark"} - up)]

@@ -4,8 +4,8 @@ Docker gives that network a default route. The hub's routes to the agents come l
 agent does. So the hub closes itself off before HAProxy starts, at every start, and does not rely on the cabling.
 """
 
-from stoplab.emulation.guest.layout import AGENT_PORT, MANAGEMENT_NETWORK, NODE_KEY
-from stoplab.emulation.record import Record
+from stoplab.emulation.layout import AGENT_PORT, MANAGEMENT_NETWORK, NODE_KEY
+from stoplab.emulation.record import LaunchRecord
 
 HUB_ADDRESS = str(MANAGEMENT_NETWORK[1])
 
@@ -21,7 +21,7 @@ def relay_address(broker: int) -> str:
     return str(MANAGEMENT_NETWORK[2 + broker])
 
 
-def firewall(record: Record) -> str:
+def firewall(record: LaunchRecord) -> str:
     """The hub opens connections to its agents and its brokers only. `link0` is the attacker's management link."""
     relays = "".join(
         f'iifname "link*" ip daddr {relay_address(index)} tcp dport {broker.port} accept; '
@@ -50,7 +50,7 @@ def firewall(record: Record) -> str:
 }}"""
 
 
-def haproxy_config(record: Record) -> str:
+def haproxy_config(record: LaunchRecord) -> str:
     """gRPC calls go to the agent that they name, and the sensors' connections to the brokers."""
     lines = [
         "global\n  nbthread 1\n  maxconn 2000\n  user haproxy",

@@ -4,11 +4,12 @@ import os
 import re
 from pathlib import Path
 
-from stoplab import configs, engine
-from stoplab.emulation.guest.layout import IDS_FOLDER, IDS_LINKS
+from stoplab import configs
+from stoplab.common import engine
+from stoplab.common.errors import StoplabError
+from stoplab.emulation.layout import IDS_FOLDER, IDS_LINKS
 from stoplab.emulation.record import Ids
 from stoplab.emulation.topology import Lab
-from stoplab.errors import StoplabError
 
 SNORT_VARIABLE = "STOPLAB_SNORT_IMAGE"
 CISCOS_IMAGE = "ciscotalos/snort3:latest"

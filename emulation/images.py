@@ -2,29 +2,27 @@
 
 from pathlib import Path
 
-import stoplab
-from stoplab import engine, protos, sensors, stream
+from stoplab.common import engine
+from stoplab.common.bundled import files_in, source_files
 
-HERE = Path(__file__).parent
+CONTEXT = Path(__file__).with_name("image")
+# The modules that the agents import. None of them may need NumPy or the command line: they start in every host.
+GUEST_MODULES = (
+    "common.priorities",
+    "protos.agent_pb2",
+    "protos.agent_pb2_grpc",
+    "protos.events_pb2",
+    "sensors.alerts",
+    "sensors.logins",
+    "stream.contract",
+    "stream.steps",
+    "stream.tally",
+    "stream.kafka.access",
+    "stream.kafka.publisher",
+    "emulation.layout",
+    *(f"emulation.guest.{path.stem}" for path in Path(__file__).with_name("guest").glob("*.py")),
+)
 
 
 def lab_image(say: engine.Say = engine.quiet) -> str:
-    return engine.build_image("stoplab-lab", _files(), say)
-
-
-def _files() -> dict[str, bytes]:
-    code = {
-        "": (stoplab.__path__[0], ["__init__.py", "__init__.pyi"]),
-        "protos/": (protos.__path__[0], ["*.py"]),
-        "sensors/": (sensors.__path__[0], ["__init__.py", "alerts.py", "logins.py"]),
-        "stream/": (
-            stream.__path__[0],
-            ["__init__.py", "access.py", "contract.py", "publisher.py", "steps.py", "tally.py"],
-        ),
-        "emulation/": (str(HERE), ["__init__.py", "guest/*.py"]),
-    }
-    files = {path.relative_to(HERE / "image").as_posix(): path for path in (HERE / "image").rglob("*")}
-    for package, (folder, patterns) in code.items():
-        for path in (path for pattern in patterns for path in Path(folder).glob(pattern)):
-            files[f"stoplab/{package}{path.relative_to(folder).as_posix()}"] = path
-    return {name: path.read_bytes() for name, path in files.items() if path.is_file()}
+    return engine.build_image("stoplab-lab", files_in(CONTEXT) | source_files(GUEST_MODULES), say)

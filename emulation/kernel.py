@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from docker.types import LogConfig
 
-from stoplab import engine
+from stoplab.common import engine
 
 FILTER = "add table ip t; add chain ip t c { type filter hook input priority 0; }"
 

@@ -9,18 +9,18 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, get_args
 
-from stoplab import engine
+from stoplab.common import engine
+from stoplab.common.errors import StoplabError, choices
 from stoplab.emulation import containers
 from stoplab.emulation.brokers import own_brokers
 from stoplab.emulation.ids import IdsError, obtain_snort, rules_text
 from stoplab.emulation.images import lab_image
-from stoplab.emulation.record import Ids, Pipeline, Record
+from stoplab.emulation.record import Ids, LaunchRecord, Pipeline
 from stoplab.emulation.running import RunningLab
 from stoplab.emulation.startup import start_lab
 from stoplab.emulation.topology import Lab, load_lab
-from stoplab.errors import StoplabError, choices
-from stoplab.stream.access import Access
-from stoplab.stream.client_properties import load_access
+from stoplab.stream.kafka.access import Access
+from stoplab.stream.kafka.client_properties import load_access
 
 STEP_SECONDS = (0.05, 600.0)
 
@@ -61,7 +61,7 @@ def launch(
 
         def start(chosen: Ids) -> RunningLab:
             ids_image = obtain_snort(say, native=ids == "auto") if chosen == "snort" else image
-            record = Record(
+            record = LaunchRecord(
                 name=name,
                 launch=f"{name}-{secrets.token_hex(8)}",
                 secret=secrets.token_hex(32),

@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stoplab.emulation.guest.layout import MANAGEMENT_NETWORK
+from stoplab.emulation.layout import MANAGEMENT_NETWORK
 from stoplab.emulation.topology import Lab
-from stoplab.stream.access import Access
+from stoplab.stream.kafka.access import Access
 from stoplab.stream.steps import Clock
 
 RECORD_VARIABLE = "STOPLAB_RECORD"
@@ -29,7 +29,7 @@ class Broker(BaseModel):
         return self.host == self.address
 
 
-class Record(BaseModel):
+class LaunchRecord(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str

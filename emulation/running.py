@@ -9,17 +9,18 @@ from typing import Any, Self
 import grpc
 from pydantic import ValidationError
 
-from stoplab import __version__, engine
+from stoplab.common import engine
+from stoplab.common.errors import StoplabError
+from stoplab.common.version import VERSION
 from stoplab.emulation import containers
 from stoplab.emulation.agents import Agents
 from stoplab.emulation.attackers import Attacker, load_attacker
-from stoplab.emulation.campaign import Campaign, Outcome, proven
+from stoplab.emulation.campaign import ActionResult, Campaign, proven
 from stoplab.emulation.feeds import AgentReader
-from stoplab.emulation.guest.layout import AGENT_PORT, RELOAD_SECONDS
-from stoplab.emulation.record import RECORD_VARIABLE, Record
+from stoplab.emulation.layout import AGENT_PORT, RELOAD_SECONDS
+from stoplab.emulation.record import RECORD_VARIABLE, LaunchRecord
 from stoplab.emulation.stops import STOPS, stop_sequence
 from stoplab.emulation.topology import sketch
-from stoplab.errors import StoplabError
 from stoplab.protos.agent_pb2 import Nothing, Stop
 from stoplab.stream.steps import StepReader
 
@@ -32,7 +33,7 @@ class State:
     stops: tuple[str, ...]
     blacklist: tuple[str, ...]
     attacking: bool
-    latest: Outcome  # the attacker's last action, and the hosts that it has got into
+    latest: ActionResult  # the attacker's last action, and the hosts that it has got into
     arrivals: int
     requests: int
     served: int
@@ -41,7 +42,7 @@ class State:
 class RunningLab:
     """Leaving its `with` block removes a lab that `launch` made, and only lets go of one that `attach` found."""
 
-    def __init__(self, record: Record, port: int, on_exit: Callable[[], object] | None = None) -> None:
+    def __init__(self, record: LaunchRecord, port: int, on_exit: Callable[[], object] | None = None) -> None:
         self.record = record
         self.name = record.name
         self.lab = record.lab
@@ -62,7 +63,7 @@ class RunningLab:
             "step_seconds": self.clock.step_seconds,
             "pipeline": self.record.pipeline,
             "clients": self.lab.clients.model_dump(exclude={"populations"}),
-            "version": __version__,
+            "version": VERSION,
             "topology": sketch(self.lab),
         }
 
@@ -70,8 +71,8 @@ class RunningLab:
         """A reader of the steps that begin from now on. Any number may read at once."""
         if self.record.pipeline == "embedded":
             return AgentReader(self.record, self.agents)
-        from stoplab.stream import cluster  # kafka-python takes a while to import
-        from stoplab.stream.brokered import KafkaReader
+        from stoplab.stream.kafka import cluster  # kafka-python takes a while to import
+        from stoplab.stream.kafka.reader import KafkaReader
 
         if not self.record.access or (self.record.on_cluster and not cluster.running()):
             raise StoplabError(f"The lab '{self.name}' uses Kafka, which is not running. Run 'stoplab cluster start'.")
@@ -119,13 +120,13 @@ class RunningLab:
             tuple(stop for stop in dict.fromkeys([*(self.lab.stops or ()), *STOPS]) if stop in in_force),
             tuple(gateway.blacklist),
             attacker.attacking,
-            Outcome.verified(self.record, attacker.latest),
+            ActionResult.verified(self.record, attacker.latest),
             clients.arrivals,
             clients.requests,
             clients.served,
         )
 
-    def troubles(self, names: list[str] | None = None) -> dict[str, str]:
+    def not_ready(self, names: list[str] | None = None) -> dict[str, str]:
         """What each agent that is not ready is waiting for."""
         answers = self.agents.try_all("GetStatus", names or self.record.agents, Nothing(), 3)
         found = {
@@ -158,7 +159,7 @@ def attach(name: str = "default") -> RunningLab:
         raise StoplabError(f"The lab '{name}' is only partly there. Clear it with 'stoplab down --name {name}'.")
     variables = dict(variable.split("=", 1) for variable in hub["Config"]["Env"])
     try:
-        return RunningLab(Record.model_validate_json(variables[RECORD_VARIABLE]), published_port(hub))
+        return RunningLab(LaunchRecord.model_validate_json(variables[RECORD_VARIABLE]), published_port(hub))
     except ValidationError:
         raise StoplabError(f"Another version started the lab '{name}'. Run 'stoplab down --name {name}'.") from None
 

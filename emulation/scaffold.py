@@ -4,12 +4,12 @@ import json
 import re
 from pathlib import Path
 
-from stoplab.configs import locate
-from stoplab.documents import read_document
+from stoplab.common.bundled import locate
+from stoplab.common.documents import read_document
+from stoplab.common.errors import StoplabError
+from stoplab.common.files import write_text
 from stoplab.emulation.attackers import Attacker
 from stoplab.emulation.topology import Lab, lab_file, load_lab
-from stoplab.errors import StoplabError
-from stoplab.files import write_text
 
 RULES = """\
 # Your own rules, beside the bundled ones. Priorities 1 and 2 are severe. For example:

@@ -4,13 +4,13 @@ import hashlib
 import random
 from dataclasses import asdict, replace
 
-from stoplab.emulation.guest.layout import KAFKA_CA_FILE, WEAK_PASSWORDS
 from stoplab.emulation.hub import relay_address
-from stoplab.emulation.record import Record
+from stoplab.emulation.layout import KAFKA_CA_FILE, WEAK_PASSWORDS
+from stoplab.emulation.record import LaunchRecord
 from stoplab.protos.agent_pb2 import Setup
 
 
-def agent_setup(record: Record, name: str) -> Setup:
+def agent_setup(record: LaunchRecord, name: str) -> Setup:
     lab = record.lab
     setup = Setup(
         role="host" if name in lab.hosts else name,
@@ -51,17 +51,17 @@ def agent_setup(record: Record, name: str) -> Setup:
     return setup
 
 
-def proof(record: Record, place: str) -> str:
+def proof(record: LaunchRecord, place: str) -> str:
     """What only somebody who is inside a host (``web``), or is its administrator (``web:admin``), can read."""
     return record.derive(f"proof {place}")
 
 
-def _account(setup: Setup, record: Record, user: str, host: str = "") -> None:
+def _account(setup: Setup, record: LaunchRecord, user: str, host: str = "") -> None:
     setup.accounts[user].password = record.derive(f"password {user} {host}")
     setup.accounts[user].replacement = record.derive(f"replacement {user} {host}")
 
 
-def _host(record: Record, name: str) -> Setup.Host:
+def _host(record: LaunchRecord, name: str) -> Setup.Host:
     host = record.lab.hosts[name]
     return Setup.Host(
         name=name,

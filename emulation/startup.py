@@ -9,19 +9,19 @@ from contextlib import contextmanager
 
 from docker.errors import APIError
 
-from stoplab import engine
+from stoplab.common import engine
+from stoplab.common.errors import StoplabError
 from stoplab.emulation import brokers, containers, ids, wiring
 from stoplab.emulation.containers import Spec
-from stoplab.emulation.guest.layout import NO_ALERT
-from stoplab.emulation.record import Record
+from stoplab.emulation.layout import NO_ALERT
+from stoplab.emulation.record import LaunchRecord
 from stoplab.emulation.running import RunningLab, published_port
 from stoplab.emulation.teardown import release_cluster
-from stoplab.errors import StoplabError
 
 READY_SECONDS = 180
 
 
-def start_lab(record: Record, rules: str, ids_image: str, say: engine.Say) -> RunningLab:
+def start_lab(record: LaunchRecord, rules: str, ids_image: str, say: engine.Say) -> RunningLab:
     """If it fails or is interrupted, nothing is left."""
     ours = record.on_cluster and not brokers.bundled_exists()
 
@@ -42,7 +42,7 @@ def start_lab(record: Record, rules: str, ids_image: str, say: engine.Say) -> Ru
         raise
 
 
-def _start(record: Record, rules: str, ids_image: str, network: str) -> int:
+def _start(record: LaunchRecord, rules: str, ids_image: str, network: str) -> int:
     """Start and cable the containers. Returns the hub's port."""
     api = engine.client().api
     started: dict[str, str] = {}
@@ -79,7 +79,7 @@ def _start(record: Record, rules: str, ids_image: str, network: str) -> int:
     return published_port(api.inspect_container(started["hub"]))
 
 
-def _wire(record: Record, helper: str, pids: dict[str, int]) -> None:
+def _wire(record: LaunchRecord, helper: str, pids: dict[str, int]) -> None:
     api = engine.client().api
     api.put_archive(helper, "/", engine.archive_of({"wiring.sh": wiring.script(record, pids).encode()}))
     api.start(helper)
@@ -91,26 +91,24 @@ def _wire(record: Record, helper: str, pids: dict[str, int]) -> None:
         )
     if status:
         _raise_if_dead(record)
-        raise StoplabError(
-            f"The lab could not be cabled. 'stoplab doctor' may say why.\n{containers.last_words(helper)}"
-        )
+        raise StoplabError(f"The lab could not be cabled. 'stoplab doctor' may say why.\n{containers.log_tail(helper)}")
     api.remove_container(helper)
 
 
 def _await_ready(running: RunningLab) -> None:
     """Every daemon listens, a probe has raised a real alert, and on Kafka a step has come back through Spark."""
     deadline, looked = time.monotonic() + READY_SECONDS, time.monotonic()
-    troubles = running.troubles()
-    while troubles:
+    not_ready = running.not_ready()
+    while not_ready:
         if time.monotonic() > looked + 1:
             looked = time.monotonic()
             _raise_if_dead(running.record)
         if looked > deadline:
-            waits = "; ".join(f"{name} waits for {trouble}" for name, trouble in troubles.items())
-            kind = ids.IdsError if troubles == {"gateway": NO_ALERT} else StoplabError
+            waits = "; ".join(f"{name} waits for {trouble}" for name, trouble in not_ready.items())
+            kind = ids.IdsError if not_ready == {"gateway": NO_ALERT} else StoplabError
             raise kind(f"The lab was not ready after {READY_SECONDS} s: {waits}.")
         time.sleep(0.05)
-        troubles = running.troubles(list(troubles))
+        not_ready = running.not_ready(list(not_ready))
     running.reset()  # which lets the clients in
     if running.record.pipeline == "kafka" and running.clock.step_seconds <= 2:
         with running.steps() as steps:
@@ -120,17 +118,17 @@ def _await_ready(running: RunningLab) -> None:
                     raise StoplabError("The lab's events do not come back through Kafka and Spark. See their logs.")
 
 
-def _raise_if_dead(record: Record) -> None:
+def _raise_if_dead(record: LaunchRecord) -> None:
     # The IDS goes down with the gateway, and is then not the cause.
     for container in sorted(containers.find(record.name), key=lambda each: each.node == "ids"):
         if container.exited and container.node != "wiring":
             raise _died(record, container.node, container.id)
 
 
-def _died(record: Record, node: str, container: str) -> StoplabError:
+def _died(record: LaunchRecord, node: str, container: str) -> StoplabError:
     if node != "ids":
-        return StoplabError(f"'{node}' ended while the lab was starting. It said:\n{containers.last_words(container)}")
-    status, log = engine.client().api.wait(container)["StatusCode"], containers.last_words(container, 10_000)
+        return StoplabError(f"'{node}' ended while the lab was starting. It said:\n{containers.log_tail(container)}")
+    status, log = engine.client().api.wait(container)["StatusCode"], containers.log_tail(container, 10_000)
     return ids.IdsError(f"{record.ids.title()} ended with status {status} as it started. It said:\n{ids.causes(log)}")
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import get_args
 
+from stoplab.common.errors import StoplabError, choices
 from stoplab.emulation.topology import Lab, StopName
-from stoplab.errors import StoplabError, choices
 
 STOPS: tuple[str, ...] = get_args(StopName)
 

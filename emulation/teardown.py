@@ -1,6 +1,6 @@
 """Removing labs, by label alone."""
 
-from stoplab import engine
+from stoplab.common import engine
 from stoplab.emulation import containers
 
 
@@ -17,7 +17,7 @@ def down(name: str | None = "default") -> list[str]:
 
 
 def release_cluster() -> None:
-    from stoplab.stream import cluster  # kafka-python takes a while to import
+    from stoplab.stream.kafka import cluster  # kafka-python takes a while to import
 
     with engine.lock("cluster-users"):
         if not any(container.on_cluster for container in containers.find()):

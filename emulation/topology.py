@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from stoplab.configs import locate
-from stoplab.documents import Misplaced, Place, read_document
-from stoplab.emulation.guest.layout import CLIENT_NETWORKS, HABITS, can_serve
-from stoplab.errors import choices
+from stoplab.common.bundled import locate
+from stoplab.common.documents import Misplaced, Place, read_document
+from stoplab.common.errors import choices
+from stoplab.emulation.layout import CLIENT_NETWORKS, HABITS, can_serve
 
 RESERVED = frozenset({"attacker", "clients", "gateway", "hub", "ids", "localhost", "switch", "wiring"})
 MAX_HOSTS = 200

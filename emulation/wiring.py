@@ -18,7 +18,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from stoplab.emulation import shaping
-from stoplab.emulation.guest.layout import (
+from stoplab.emulation.hub import HUB_ADDRESS, relay_address
+from stoplab.emulation.layout import (
     ATTACKER_NETWORK,
     CLIENT_NETWORKS,
     IDS_FOLDER,
@@ -27,8 +28,7 @@ from stoplab.emulation.guest.layout import (
     PROBE_SOURCE,
     PROBE_TARGET,
 )
-from stoplab.emulation.hub import HUB_ADDRESS, relay_address
-from stoplab.emulation.record import Record
+from stoplab.emulation.record import LaunchRecord
 from stoplab.emulation.topology import Lab, Link
 
 NO_NETEM = 42  # the script's exit status when the lab asks for delay that the kernel cannot give
@@ -62,7 +62,7 @@ class _Plan:
                 self.nodes[node].links[device] = link
 
 
-def script(record: Record, pids: Mapping[str, int]) -> str:
+def script(record: LaunchRecord, pids: Mapping[str, int]) -> str:
     plan = _Plan(pids)
     _inside(plan, record.lab)
     _outside(plan, record.lab)
@@ -153,7 +153,7 @@ def _inline_ids(plan: _Plan) -> None:
     ]
 
 
-def _management(plan: _Plan, record: Record) -> None:
+def _management(plan: _Plan, record: LaunchRecord) -> None:
     hub = plan.nodes["hub"]
     relays = {relay_address(index): broker for index, broker in enumerate(record.brokers)}
     hub.ip += [f"address add {address}/32 dev lo" for address in (HUB_ADDRESS, *relays)]

@@ -100,7 +100,7 @@ install_stoplab() {
 # mmdebstrap needs root on most machines, which the stoplab command never asks for.
 make_base_image() {
   ! is_root && has mmdebstrap && has sudo && ! has_base_image || return 0
-  local make=("$VENV/bin/python" -B -c "from stoplab.engine import base_image; base_image()")
+  local make=("$VENV/bin/python" -B -c "from stoplab.common.engine import base_image; base_image()")
   say "Making the Debian base image"
   "${make[@]}" 2>/dev/null && return 0
   say "It could be neither made as $(id -un) nor pulled, so mmdebstrap must run as root."
@@ -123,7 +123,7 @@ set_up() {
   enter_docker_group
   install_stoplab "$features"
   # An editable install compiles nothing, and where PYTHONDONTWRITEBYTECODE is set, every command would do it again.
-  "$VENV/bin/python" -m compileall -q "$ROOT"/{stoplab,configs,defender,emulation,protos,sensors,stream} >/dev/null || true
+  "$VENV/bin/python" -m compileall -q "$ROOT"/{src,common,configs,defender,emulation,protos,sensors,stream,traces} >/dev/null || true
   make_base_image
   PATH=$VENV/bin:$PATH
 }

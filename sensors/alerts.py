@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from stoplab.common.priorities import SEVERE_PRIORITIES
+
 DAY = r"\d\d/\d\d(?:/\d\d(?:\d\d)?)?"
 CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 OPENING = r" +(?:\[[\w ]+\] +)?\[\*\*\] "  # with the action, such as [Drop], that an inline IDS puts first
@@ -20,10 +22,6 @@ _LABEL = re.compile(rf"{RULE} (.*?) ?\[\*\*\]{CLASSES}", re.ASCII)
 _FLOW = re.compile(r"(.*) \{([^{}]*)\} (\S*) -> ?(\S*)")
 # Alerts on packets with no IP header: Suricata dumps the bytes, and Snort's decoders end after the label.
 _NO_FLOW = re.compile(r"(.*) \[\*\*\] \[Raw pkt: [0-9A-F ]*\](?: \[pcap file packet: \d+\])?|(\[(?!1:).*\])")
-
-
-def is_severe(priority: int | None) -> bool:
-    return priority in (1, 2)
 
 
 class Label(NamedTuple):
@@ -52,7 +50,7 @@ class Alert:
 
     @property
     def severe(self) -> bool:
-        return is_severe(self.priority)
+        return self.priority in SEVERE_PRIORITIES
 
 
 def parse_alert(line: str) -> Alert | None:

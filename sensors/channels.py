@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from stoplab.sensors.alerts import is_severe
+from stoplab.common.priorities import alert_channel
 from stoplab.sensors.records import ALERTS, LOGINS, Kind
-from stoplab.stream.trace import OPTIONAL, REQUIRED
+from stoplab.traces.trace import OPTIONAL, REQUIRED
 
 STANDARD = ("severe", "warning", "logins")
 MAX_CATEGORIES = 30  # the most frequent; the rest share the channel "other"
 
 
 def standard_channel(kind: Kind) -> str:
-    return "logins" if kind.feed == LOGINS else "severe" if is_severe(kind.priority) else "warning"
+    return "logins" if kind.feed == LOGINS else alert_channel(kind.priority)
 
 
 def feed_of(channel: str) -> str:

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from stoplab.errors import StoplabError
+from stoplab.common.errors import StoplabError
 
 ORDERS = ("mdy", "ymd", "dmy")
 SECOND = 1_000_000

@@ -46,7 +46,7 @@ def login_kind(service: str, accepted: bool) -> Kind:
     return Kind(LOGINS, signature, signature)
 
 
-class Record(NamedTuple):
+class LogRecord(NamedTuple):
     day: Day
     clock: str
     kind: Kind = OTHER
@@ -107,7 +107,7 @@ def from_columns(
     return Records(format, frozenset(feeds), *days, micros, *kinds, [name or "" for name in names], source, count)
 
 
-def from_rows(format: str, rows: Sequence[Record], feeds: Iterable[str] = ()) -> list[Records]:
+def from_rows(format: str, rows: Sequence[LogRecord], feeds: Iterable[str] = ()) -> list[Records]:
     if not rows:
         return []
     days, clocks, kinds, sources, counts = zip(*rows, strict=True)

@@ -2,7 +2,6 @@
 
 EVENTS_TOPIC = "stoplab.events.v1"
 COUNTS_TOPIC = "stoplab.counts.v1"
-SEVERE_PRIORITIES = (1, 2)
 SKEW = 60  # seconds by which a step's end may differ from the broker's clock when its event arrives
 LEAD = 10  # seconds before its step's end from which an event is published
 OUTAGE = 30  # seconds past a step's end for which a reader waits for a broker or a job that is restarting

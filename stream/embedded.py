@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from stoplab.common.priorities import SEVERE_PRIORITIES
 from stoplab.protos.events_pb2 import Counts, Event
-from stoplab.stream.contract import SEVERE_PRIORITIES
 from stoplab.stream.steps import PATIENCE, Clock, StepReader
 
 

@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from stoplab.errors import StoplabError
+from stoplab.common.errors import StoplabError
+from stoplab.common.priorities import alert_channel
 from stoplab.protos.events_pb2 import Event
-from stoplab.stream.contract import SEVERE_PRIORITIES
 from stoplab.stream.steps import CHANNELS
-from stoplab.stream.trace import Trace, check_trace_path, read_trace, write_trace
-from stoplab.stream.trace_csv import csv_line
-from stoplab.stream.trace_events import events_path
-from stoplab.stream.trace_meta import meta_path, read_meta, write_meta
+from stoplab.traces.csv_file import csv_line
+from stoplab.traces.events import events_path
+from stoplab.traces.files import check_trace_path, read_trace, write_trace
+from stoplab.traces.meta import meta_path, read_meta, write_meta
+from stoplab.traces.trace import Trace
 
 HEADER = csv_line(["episode", "step", "intrusion", *CHANNELS, "time", "stops_taken", "attacker_action", "late"])
 
@@ -24,7 +25,7 @@ def describe_events(events: Iterable[Event]) -> Iterator[dict[str, Any]]:
         if event.HasField("alert"):
             alert = event.alert
             yield {
-                "channel": "severe" if alert.priority in SEVERE_PRIORITIES else "warning",
+                "channel": alert_channel(alert.priority),
                 "count": 1,
                 "signature": alert.signature,
                 "source": alert.source,

@@ -38,11 +38,13 @@ def cli():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_labs():
+def own_labs(request):
     """The tests' labs and cluster have an owner of their own, so that they never touch the user's."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STOPLAB_OWNER", f"test{os.getpid()}")
         yield
+        if any(item.get_closest_marker("docker") for item in request.session.items):
+            stoplab.down(None)  # a test that failed may have left its lab
 
 
 @pytest.fixture(scope="session")

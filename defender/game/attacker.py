@@ -10,8 +10,8 @@ import numpy as np
 from stoplab.defender.game.chains import refined
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.mixed import GameFilter, Plan, look_up
-from stoplab.defender.observations import Floats, Integers
-from stoplab.defender.runner import Defender
+from stoplab.defender.problem.observations import Floats, Integers
+from stoplab.defender.problem.runner import Defender
 
 defenders_statistic = attrgetter("statistic")
 
@@ -23,7 +23,7 @@ class Move(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Attacker:
+class GameAttacker:
     """The probability of starting, and of abandoning, as a function of one number that is linear between the knots.
 
     That number is the belief of the attacker's own filter if it has a `plan`, and else its `view` of the defender.
@@ -31,23 +31,23 @@ class Attacker:
 
     game: Game
     knots: Floats
-    moves: Floats  # [state, stops left - 1, knot]
+    transitions: Floats  # [state, stops left - 1, knot]
     plan: Plan | None = None
     view: Callable[[Defender], float] = defenders_statistic
 
 
-def expected_attacker(game: Game, plan: Plan) -> Attacker:
+def expected_attacker(game: Game, plan: Plan) -> GameAttacker:
     """The attacker that a plan's filter expects. It follows that filter, whoever defends."""
     knots, _, onset, survivors = refined(plan)
     kept = survivors[:, 1:] / (game.survival[:, None] * knots[1:])
-    moves = np.array([onset / (1 - knots), 1 - np.column_stack([kept[:, 0], kept])])
-    return Attacker(game, knots, np.clip(moves, 0, 1), plan)
+    transitions = np.array([onset / (1 - knots), 1 - np.column_stack([kept[:, 0], kept])])
+    return GameAttacker(game, knots, np.clip(transitions, 0, 1), plan)
 
 
 class Adversary:
     """An attacker in one episode after another, in the simulator or in a lab."""
 
-    def __init__(self, attacker: Attacker, seed: int = 0) -> None:
+    def __init__(self, attacker: GameAttacker, seed: int = 0) -> None:
         self.attacker = attacker
         self._filter = attacker.plan and GameFilter(attacker.game.averaged.model, attacker.plan)
         self.reset(seed)
@@ -73,7 +73,9 @@ class Adversary:
             self._filter.expect(left)
         seen = self._filter.belief if self._filter else attacker.view(defender)
         self._opening, self._stops_left = False, defender.stops_left
-        if self._random.random() >= look_up(attacker.knots, attacker.moves[int(self.intruding), left - 1], float(seen)):
+        if self._random.random() >= look_up(
+            attacker.knots, attacker.transitions[int(self.intruding), left - 1], float(seen)
+        ):
             return Move.WAIT
         self.intruding = not self.intruding
         return Move.START if self.intruding else Move.ABANDON

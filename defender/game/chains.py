@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stoplab.defender.compiled import compiled
 from stoplab.defender.game.game import Game, averaged
 from stoplab.defender.game.mixed import Mixed, Plan
-from stoplab.defender.grid import belief_grid, logit, sigmoid
-from stoplab.defender.model import CONTINUE, STOP, Model, informed_values
-from stoplab.defender.observations import Channel, Floats, Integers
-from stoplab.defender.policy import Policy
-from stoplab.defender.rules import Cusum, MovingSum, StoppingSets, Thresholds, UpperBound, cusum_scores
+from stoplab.defender.problem.compiled import compiled
+from stoplab.defender.problem.grid import belief_grid, logit, sigmoid
+from stoplab.defender.problem.model import CONTINUE, STOP, Model, informed_values
+from stoplab.defender.problem.observations import Channel, Floats, Integers
+from stoplab.defender.problem.policy import Policy
+from stoplab.defender.problem.rules import Cusum, MovingSum, StoppingSets, Thresholds, UpperBound, cusum_scores
 
 POINTS = 500
 MAX_COUNT = 30_000  # of a count threshold whose chain is built
@@ -38,11 +38,11 @@ class Moves(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class BeliefChain:
     points: Floats  # values of the statistic
     opening: Floats  # their probabilities after row 0
     stop: Floats  # [state, stops left - 1, point]
-    moves: Callable[[int, int], Moves]  # of (stops left - 1, the defender's action)
+    transitions: Callable[[int, int], Moves]  # of (stops left - 1, the defender's action)
 
 
 class Scores(NamedTuple):
@@ -52,7 +52,7 @@ class Scores(NamedTuple):
     masses: Floats
 
 
-def chain_of(game: Game, policy: Policy) -> Chain | None:
+def chain_of(game: Game, policy: Policy) -> BeliefChain | None:
     """The policy's chain, or None if one number does not sum up what it and the network remember."""
     if not game.model.observations.memoryless:
         return None
@@ -63,7 +63,9 @@ def chain_of(game: Game, policy: Policy) -> Chain | None:
     if isinstance(rule, UpperBound):
         values = informed_values(policy.model)
         stop = np.repeat((values[:, STOP] > values[:, CONTINUE])[..., None], 2, axis=2).astype(float)
-        return Chain(np.array([0.0, 1.0]), np.array([1.0, 0.0]), stop, lambda level, action: Moves(*[np.eye(2)] * 3))
+        return BeliefChain(
+            np.array([0.0, 1.0]), np.array([1.0, 0.0]), stop, lambda level, action: Moves(*[np.eye(2)] * 3)
+        )
     plan, model = plan_of(policy), filtered_model(policy)
     return plan_chain(game, model, plan) if plan and model.observations.memoryless else None
 
@@ -104,26 +106,26 @@ def log_odds(beliefs: Floats) -> Floats:
     return np.clip(logit(beliefs), -1e3, 1e3)
 
 
-def plan_chain(game: Game, model: Model, plan: Plan) -> Chain:
+def plan_chain(game: Game, model: Model, plan: Plan) -> BeliefChain:
     """The chain of a plan whose filter takes its likelihoods from `model`."""
     plan = refined(plan)
     nodes, bases = log_odds(plan.knots), log_odds(plan.priors)
     scores = log_ratios(game, model)
 
-    def moves(level: int, action: int) -> Moves:
+    def transitions(level: int, action: int) -> Moves:
         return _moves(nodes, bases[level], scores(game.stops - 1 - level + action))
 
-    return Chain(plan.knots, (plan.knots == 0).astype(float), np.array([plan.stop, plan.stop]), moves)
+    return BeliefChain(plan.knots, (plan.knots == 0).astype(float), np.array([plan.stop, plan.stop]), transitions)
 
 
-def _cusum_chain(game: Game, model: Model, levels: Floats) -> Chain:
+def _cusum_chain(game: Game, model: Model, levels: Floats) -> BeliefChain:
     top, scores = max(levels.max(), 0.0), log_ratios(game, model)
     # Past the highest level the rule stops at once, but how far past decides whether it stops again.
     grid = [np.linspace(0, top, POINTS), top + np.geomspace(0.02, 200, POINTS // 4), levels, levels - _HAIR]
     return _level_chain(game, np.unique(np.maximum(np.concatenate(grid), 0)), levels, scores, remembers=True)
 
 
-def _count_chain(game: Game, rule: MovingSum) -> Chain:
+def _count_chain(game: Game, rule: MovingSum) -> BeliefChain:
     levels = np.maximum(np.ceil(rule.levels), 0)
     counts = np.arange(int(levels.max()) + 2)
     channels = [game.model.observations.channels[game.model.channels.index(name)] for name in rule.channels]
@@ -138,14 +140,16 @@ def _count_chain(game: Game, rule: MovingSum) -> Chain:
     return _level_chain(game, points, levels, scores, remembers=False)
 
 
-def _level_chain(game: Game, points: Floats, levels: Floats, scores: Callable[[int], Scores], remembers: bool) -> Chain:
+def _level_chain(
+    game: Game, points: Floats, levels: Floats, scores: Callable[[int], Scores], remembers: bool
+) -> BeliefChain:
     bases, stop = points * remembers, (points >= levels[:, None]).astype(float)
     opening = _moves(points, np.zeros(1), scores(0)).quiet[0]
 
-    def moves(level: int, action: int) -> Moves:
+    def transitions(level: int, action: int) -> Moves:
         return _moves(points, bases, scores(game.stops - 1 - level + action))
 
-    return Chain(points, opening, np.array([stop, stop]), moves)
+    return BeliefChain(points, opening, np.array([stop, stop]), transitions)
 
 
 def _moves(nodes: Floats, bases: Floats, scores: Scores) -> Moves:

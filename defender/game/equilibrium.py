@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from stoplab.defender.game.attacker import Attacker, expected_attacker
+from stoplab.common.errors import StoplabError
+from stoplab.defender.game.attacker import GameAttacker, expected_attacker
 from stoplab.defender.game.chains import chain_of, plan_chain
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.minimax import sweeps
@@ -12,9 +13,8 @@ from stoplab.defender.game.mixed import Mixed, Plan
 from stoplab.defender.game.play import simulate_game
 from stoplab.defender.game.probing import probe
 from stoplab.defender.game.responses import best_attack, best_defence
-from stoplab.defender.model import Model
-from stoplab.defender.policy import Policy
-from stoplab.errors import StoplabError
+from stoplab.defender.problem.model import Model
+from stoplab.defender.problem.policy import Policy
 
 SIZES = (200, 400, 800)  # knots of the ever finer grids
 
@@ -38,7 +38,7 @@ class Equilibrium:
     """
 
     policy: Policy
-    attacker: Attacker
+    attacker: GameAttacker
     value: float
     exploitability: float
     exact: bool
@@ -50,7 +50,7 @@ class Equilibrium:
 class Response:
     """An attacker that exploits a policy. Unless it is `exact`, a better one may exist, and the reward is simulated."""
 
-    attacker: Attacker
+    attacker: GameAttacker
     worst_case: float
     exact: bool
     margin: float = 0.0
@@ -69,10 +69,10 @@ def best_response(game: Game, policy: Policy, seed: int = 0) -> Response:
     """The attacker that holds this defender to the least reward."""
     policy.columns_for(game.defenders_model)
     if chain := chain_of(game, policy):
-        value, moves = best_attack(game, chain)
-        return Response(Attacker(game, chain.points, moves), value, exact=True)
+        value, transitions = best_attack(game, chain)
+        return Response(GameAttacker(game, chain.points, transitions), value, exact=True)
     chain, view = probe(game, policy, seed)
-    attacker = Attacker(game, chain.points, best_attack(game, chain)[1], view=view)
+    attacker = GameAttacker(game, chain.points, best_attack(game, chain)[1], view=view)
     reward = simulate_game(policy, attacker, seed=seed ^ 1)  # on episodes that the attacker was not fitted to
     return Response(attacker, reward.mean, exact=False, margin=reward.margin)
 

@@ -9,16 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from stoplab.defender.game.attacker import Attacker
+from stoplab.common.errors import StoplabError
+from stoplab.defender.game.attacker import GameAttacker
 from stoplab.defender.game.chains import log_odds
 from stoplab.defender.game.equilibrium import Equilibrium, bounds, equilibrium
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.mixed import Plan
 from stoplab.defender.game.play import rewards_of, side_of
-from stoplab.defender.grid import belief_grid, sigmoid
-from stoplab.defender.learner import Spsa, spsa
-from stoplab.defender.observations import Floats
-from stoplab.errors import StoplabError
+from stoplab.defender.learner.spsa import Spsa, spsa
+from stoplab.defender.problem.grid import belief_grid, sigmoid
+from stoplab.defender.problem.observations import Floats
 
 MAX_ITERATIONS = 100_000
 SHARPNESS = 20.0
@@ -41,20 +41,23 @@ def fictitious_play(
     random, averaged = np.random.default_rng(seed), game.averaged
     knots = belief_grid(0.005, 160)[:-1]
     stop = _defence(knots, random.uniform(-3, 1, game.stops))
-    moves = _attack(stop, random.uniform(-2, 2, 2 * game.stops))
+    transitions = _attack(stop, random.uniform(-2, 2, 2 * game.stops))
     measured = []
     for iteration in range(1, iterations + 1):
-        defence, attack = _responses(averaged, _plan(game, knots, stop, moves), moves, random)
-        stop, moves = stop + (defence - stop) / (iteration + 1), moves + (attack - moves) / (iteration + 1)
+        defence, attack = _responses(averaged, _plan(game, knots, stop, transitions), transitions, random)
+        stop, transitions = (
+            stop + (defence - stop) / (iteration + 1),
+            transitions + (attack - transitions) / (iteration + 1),
+        )
         if iteration == iterations or (history and iteration.bit_count() == 1):
-            measured.append(bounds(averaged, _plan(game, knots, stop, moves), iteration))
+            measured.append(bounds(averaged, _plan(game, knots, stop, transitions), iteration))
         if progress:
             progress(iteration, iterations)
-    return equilibrium(game, _plan(game, knots, stop, moves), measured, "T-FP", seed)
+    return equilibrium(game, _plan(game, knots, stop, transitions), measured, "T-FP", seed)
 
 
-def _plan(game: Game, knots: Floats, stop: Floats, moves: Floats) -> Plan:
-    return Plan(knots, stop, moves[0] * (1 - knots), (1 - moves[1]) * knots * game.survival[:, None])
+def _plan(game: Game, knots: Floats, stop: Floats, transitions: Floats) -> Plan:
+    return Plan(knots, stop, transitions[0] * (1 - knots), (1 - transitions[1]) * knots * game.survival[:, None])
 
 
 def _defence(knots: Floats, theta: Floats) -> Floats:
@@ -67,10 +70,10 @@ def _attack(stop: Floats, theta: Floats) -> Floats:
     return sigmoid(4 * SHARPNESS * np.array([start - stop, stop - abandon]))
 
 
-def _responses(game: Game, plan: Plan, moves: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
+def _responses(game: Game, plan: Plan, transitions: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
     """Each side's threshold response to the other's mean. Both read the filter that expects the mean attacker."""
     attacker, defender, stream = (
-        Attacker(game, plan.knots, moves),
+        GameAttacker(game, plan.knots, transitions),
         side_of(game.model, plan),
         int(random.integers(2**63)),
     )
@@ -80,7 +83,7 @@ def _responses(game: Game, plan: Plan, moves: Floats, random: np.random.Generato
         return -rewards_of(attacker, defender._replace(tracker=tracker), stream, first, BATCH, _NEGLIGIBLE).mean()
 
     def attackers_cost(theta: Floats, first: int) -> float:
-        trial = replace(attacker, moves=_attack(plan.stop, theta))
+        trial = replace(attacker, transitions=_attack(plan.stop, theta))
         return rewards_of(trial, defender, stream, first, BATCH, _NEGLIGIBLE).mean()
 
     def learned(cost: Callable[[Floats, int], float], openings: list[Floats]) -> Floats:

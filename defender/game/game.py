@@ -12,10 +12,10 @@ from functools import cached_property
 
 import numpy as np
 
-from stoplab.defender.grid import Evidence, evidence
-from stoplab.defender.model import CONTINUE, MAX_STOPS, STOP, Model
-from stoplab.defender.observations import Floats
-from stoplab.errors import StoplabError
+from stoplab.common.errors import StoplabError
+from stoplab.defender.problem.grid import Evidence, evidence
+from stoplab.defender.problem.model import CONTINUE, MAX_STOPS, STOP, Model
+from stoplab.defender.problem.observations import Floats
 
 MAX_DISCOUNT = 0.9999
 MAX_REWARD = 1e9

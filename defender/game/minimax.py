@@ -13,13 +13,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stoplab.defender.compiled import compiled
 from stoplab.defender.game.chains import landings, log_odds, log_ratios
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.mixed import Plan, between, cell_of
-from stoplab.defender.grid import sigmoid
-from stoplab.defender.model import CONTINUE, STOP
-from stoplab.defender.observations import Floats
+from stoplab.defender.problem.compiled import compiled
+from stoplab.defender.problem.grid import sigmoid
+from stoplab.defender.problem.model import CONTINUE, STOP
+from stoplab.defender.problem.observations import Floats
 
 COARSE = np.linspace(-16, 12, 85)  # log-odds
 PRIORS_PER_KNOT = 4  # where a row's counts land among the knots must be known to a fraction of their spacing

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from stoplab.defender.belief import Explanation, Filter, FilterTables, advance, filter_tables
-from stoplab.defender.compiled import inlined, kernel
+from stoplab.common.errors import StoplabError
 from stoplab.defender.game.game import averaged
-from stoplab.defender.model import Model
-from stoplab.defender.observations import Floats, Integers
-from stoplab.defender.rules import BeliefRule, Probability, check_length
-from stoplab.errors import StoplabError
+from stoplab.defender.problem.belief import Explanation, Filter, FilterTables, advance, filter_tables
+from stoplab.defender.problem.compiled import inlined, kernel
+from stoplab.defender.problem.model import Model
+from stoplab.defender.problem.observations import Floats, Integers
+from stoplab.defender.problem.rules import BeliefRule, Probability, check_length
 
 Rows = tuple[tuple[Probability, ...], ...]
 

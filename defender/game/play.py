@@ -9,19 +9,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stoplab.defender.arena import on_channels
-from stoplab.defender.belief import opening_weights
-from stoplab.defender.compiled import kernel
-from stoplab.defender.game.attacker import Adversary, Attacker, Move, defenders_statistic
+from stoplab.common.errors import StoplabError
+from stoplab.defender.game.attacker import Adversary, GameAttacker, Move, defenders_statistic
 from stoplab.defender.game.chains import filtered_model, plan_of
 from stoplab.defender.game.mixed import Plan, Tracker, look_up, track, tracker
-from stoplab.defender.metrics import Estimate, estimate
-from stoplab.defender.model import Model
-from stoplab.defender.observations import Floats, Integers
-from stoplab.defender.policy import Policy
-from stoplab.defender.runner import Defender
-from stoplab.defender.sampling import Sampler, World, draw_regime, draw_row, episode_key, random_word, uniform, world_of
-from stoplab.errors import StoplabError
+from stoplab.defender.problem.belief import opening_weights
+from stoplab.defender.problem.compiled import kernel
+from stoplab.defender.problem.model import Model
+from stoplab.defender.problem.observations import Floats, Integers
+from stoplab.defender.problem.policy import Policy
+from stoplab.defender.problem.runner import Defender
+from stoplab.defender.simulator.compiled_simulator import on_channels
+from stoplab.defender.simulator.metrics import Estimate, estimate
+from stoplab.defender.simulator.sampling import (
+    Sampler,
+    World,
+    draw_regime,
+    draw_row,
+    episode_key,
+    random_word,
+    uniform,
+    world_of,
+)
 
 MAX_EPISODES = 10_000_000
 NEGLIGIBLE = 1e-4
@@ -40,7 +49,7 @@ class Turn(NamedTuple):
 class Duel:
     """Any policy against any attacker, in Python, through the objects that also play in a lab."""
 
-    def __init__(self, policy: Policy, attacker: Attacker) -> None:
+    def __init__(self, policy: Policy, attacker: GameAttacker) -> None:
         self.game = attacker.game
         self._columns = policy.columns_for(self.game.defenders_model)
         self.defender, self.adversary = Defender(policy), Adversary(attacker)
@@ -80,7 +89,7 @@ def side_of(model: Model, plan: Plan) -> Side:
 
 
 def rewards_of(
-    attacker: Attacker, defender: Side, seed: int, first: int, episodes: int, negligible: float = NEGLIGIBLE
+    attacker: GameAttacker, defender: Side, seed: int, first: int, episodes: int, negligible: float = NEGLIGIBLE
 ) -> Floats:
     """The defender's reward in each of the episodes numbered from `first`."""
     game = attacker.game
@@ -93,7 +102,7 @@ def rewards_of(
         defender,
         own,
         attacker.knots,
-        attacker.moves,
+        attacker.transitions,
         seed,
         first,
         counts,
@@ -118,7 +127,7 @@ def _play(
     defender: Side,
     own: Side | None,
     knots: Floats,
-    moves: Floats,
+    transitions: Floats,
     seed: int,
     first: int,
     counts: Integers,
@@ -134,7 +143,7 @@ def _play(
         while weight > negligible:
             state = int(row >= start)
             stop = int(uniform(random_word(key, -2 - 2 * row)) < look_up(plan.knots, plan.stop[level], belief))
-            if uniform(random_word(key, -3 - 2 * row)) < look_up(knots, moves[state, level], seen):
+            if uniform(random_word(key, -3 - 2 * row)) < look_up(knots, transitions[state, level], seen):
                 if state:
                     break
                 start = row + 1
@@ -150,7 +159,7 @@ def _play(
             level -= stop
 
 
-def simulate_game(policy: Policy, attacker: Attacker, episodes: int | None = None, seed: int = 0) -> Estimate:
+def simulate_game(policy: Policy, attacker: GameAttacker, episodes: int | None = None, seed: int = 0) -> Estimate:
     """The defender's mean reward: by default of 100,000 episodes, or of 3,000 where the rule is not compiled."""
     if episodes is not None and not 1 <= episodes <= MAX_EPISODES:
         raise StoplabError(f"Ask for 1 to {MAX_EPISODES:,} episodes.")

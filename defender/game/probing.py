@@ -10,14 +10,14 @@ from itertools import count
 
 import numpy as np
 
-from stoplab.defender.game.attacker import Attacker
-from stoplab.defender.game.chains import Chain, Moves
+from stoplab.defender.game.attacker import GameAttacker
+from stoplab.defender.game.chains import BeliefChain, Moves
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.play import Duel
-from stoplab.defender.observations import Floats, normalized
-from stoplab.defender.policy import Policy
-from stoplab.defender.rules import Custom
-from stoplab.defender.runner import Defender
+from stoplab.defender.problem.observations import Floats, normalized
+from stoplab.defender.problem.policy import Policy
+from stoplab.defender.problem.rules import Custom
+from stoplab.defender.problem.runner import Defender
 
 ROWS = 150_000
 BINS = 12
@@ -25,11 +25,11 @@ CHANCES = (1e-9, 0.5)  # edges of the classes of stop probability
 _START = 0.05  # the probing attacker's, each row
 
 
-def probe(game: Game, policy: Policy, seed: int) -> tuple[Chain, Callable[[Defender], float]]:
+def probe(game: Game, policy: Policy, seed: int) -> tuple[BeliefChain, Callable[[Defender], float]]:
     """The estimated chain, and the function that gives a defender's point on it."""
-    moves = np.zeros((2, game.stops, 2))
-    moves[0] = _START
-    duel = Duel(policy, Attacker(game, np.array([0.0, 1.0]), moves))
+    transitions = np.zeros((2, game.stops, 2))
+    transitions[0] = _START
+    duel = Duel(policy, GameAttacker(game, np.array([0.0, 1.0]), transitions))
     chances = () if _hides_its_dice(duel, seed) else CHANCES
     rows: list[tuple[float, ...]] = []
     for episode in count():
@@ -57,7 +57,7 @@ def probe(game: Game, policy: Policy, seed: int) -> tuple[Chain, Callable[[Defen
     pooled = steps.sum(axis=(0, 1))
     steps = normalized(steps + normalized(pooled + normalized(pooled.sum(axis=1, keepdims=True) + 1e-9)))
     opening: Floats = normalized(np.bincount(point[row == 0], minlength=size).astype(float))
-    chain = Chain(np.arange(size + 0.0), opening, stops, lambda level, action: Moves(*steps[level, action]))
+    chain = BeliefChain(np.arange(size + 0.0), opening, stops, lambda level, action: Moves(*steps[level, action]))
     return chain, lambda defender: point_of(defender.statistic, defender.stop_probability)
 
 

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from stoplab.defender.game.chains import Chain, refined
+from stoplab.defender.game.chains import BeliefChain, refined
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.mixed import Plan
-from stoplab.defender.grid import spread
-from stoplab.defender.model import CONTINUE, STOP
-from stoplab.defender.observations import Floats
-from stoplab.defender.solver import best_stopping
-from stoplab.defender.threads import one_thread
+from stoplab.defender.problem.grid import spread
+from stoplab.defender.problem.model import CONTINUE, STOP
+from stoplab.defender.problem.observations import Floats
+from stoplab.defender.problem.threads import one_thread
+from stoplab.defender.solver.dynamic_programming import best_stopping
 
 
-def best_attack(game: Game, chain: Chain) -> tuple[float, Floats]:
+def best_attack(game: Game, chain: BeliefChain) -> tuple[float, Floats]:
     """The least that an attacker can hold the defender to, and its moves [state, stops left - 1, point]."""
     size, discount = len(chain.points), game.discount
-    moves = np.empty((2, game.stops, size))
+    transitions = np.empty((2, game.stops, size))
     quiet = active = np.zeros(size)  # the defender's values with one stop fewer
     waits = np.zeros((2, size), bool)
     with one_thread():
@@ -25,18 +25,18 @@ def best_attack(game: Game, chain: Chain) -> tuple[float, Floats]:
             waiting, starting, lasting = now[0], now[0], now[1]
             survival, going_on = game.survival[level], discount * (1 - stop[..., None])
             if level:
-                after = chain.moves(level, STOP)
+                after = chain.transitions(level, STOP)
                 waiting = waiting + discount * stop[0] * (after.quiet @ quiet)
                 starting = starting + discount * stop[0] * (after.onset @ active)
                 lasting = lasting + discount * stop[1] * survival * (after.intrusion @ active)
-            after = chain.moves(level, CONTINUE)
+            after = chain.transitions(level, CONTINUE)
             # The attacker gains what the defender loses. Its "stop" is to abandon, and before that to start.
             gain, waits[1] = best_stopping(survival * going_on[1] * after.intrusion, np.zeros(size), -lasting, waits[1])
             active = -gain
             starting = starting + going_on[0, :, 0] * (after.onset @ active)
             gain, waits[0] = best_stopping(going_on[0] * after.quiet, -starting, -waiting, waits[0])
-            quiet, moves[:, level] = -gain, ~waits
-    return float(chain.opening @ quiet), moves
+            quiet, transitions[:, level] = -gain, ~waits
+    return float(chain.opening @ quiet), transitions
 
 
 def best_defence(game: Game, plan: Plan) -> float:
@@ -49,10 +49,10 @@ def best_defence(game: Game, plan: Plan) -> float:
             kept = survivors / survival
             keep_on, stop = game.rewards[:, :, level].T @ [1 - beliefs, kept]
             going_on = game.discount * (1 - beliefs + survivors)[:, None]
-            moves = going_on * spread(beliefs, priors[level], game.evidence[level])
+            transitions = going_on * spread(beliefs, priors[level], game.evidence[level])
             if level and game.evidence[level - 1] is game.evidence[level]:
-                stop += moves @ values
+                stop += transitions @ values
             elif level:
                 stop += going_on * spread(beliefs, priors[level], game.evidence[level - 1]) @ values
-            values, waits = best_stopping(moves, stop, keep_on, waits)
+            values, waits = best_stopping(transitions, stop, keep_on, waits)
     return float(values[0])

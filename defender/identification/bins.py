@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stoplab.defender.observations import normalized
+from stoplab.defender.problem.observations import normalized
 
 LARGEST = 10**7  # larger counts share the last bin
 

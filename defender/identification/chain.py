@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stoplab.defender.compiled import compiled
 from stoplab.defender.identification.runs import Runs
 from stoplab.defender.identification.smoothing import smoothed_tables
-from stoplab.defender.observations import normalized
+from stoplab.defender.problem.compiled import compiled
+from stoplab.defender.problem.observations import normalized
 
 TOLERANCE = 3e-4  # the gain in log-likelihood a step below which a fit is done
 ROUNDS = 30
@@ -19,14 +19,14 @@ REPEATS = 4  # intrusions that must share a point of the script for it to get a 
 
 
 @dataclass(frozen=True)
-class Chain:
+class RegimeChain:
     entry: np.ndarray  # [regime before the run, regime]; one row if that makes no difference
-    moves: np.ndarray  # [regime, next regime]
+    transitions: np.ndarray  # [regime, next regime]
     tables: np.ndarray  # [stops taken, channel, regime, bin]
 
     @property
     def size(self) -> int:
-        return len(self.moves)
+        return len(self.transitions)
 
 
 class Expectation(NamedTuple):
@@ -35,23 +35,25 @@ class Expectation(NamedTuple):
     log_likelihood: np.ndarray  # [run]
     last: np.ndarray  # [run, regime]: the regime of its last step
     entries: np.ndarray  # the rest are expected counts, shaped like the chain's fields
-    moves: np.ndarray
+    transitions: np.ndarray
     histograms: np.ndarray
 
 
-def expect(chain: Chain, runs: Runs, after: Chain | None = None, counts: bool = True) -> Expectation:
+def e_step(chain: RegimeChain, runs: Runs, after: RegimeChain | None = None, counts: bool = True) -> Expectation:
     """`after` is the chain of the steps that lead up to each run. Without `counts`, only the forward pass is made."""
-    before = expect(after, runs.leads, counts=False).last if after else np.ones((len(runs), 1))
+    before = e_step(after, runs.leads, counts=False).last if after else np.ones((len(runs), 1))
     starts = np.where(runs.continued[:, None], 1 / chain.size, before @ chain.entry)
     by_bin = np.ascontiguousarray(chain.tables.swapaxes(2, 3))
-    log_likelihood, first, last, moves, histograms = _forward_backward(
-        runs.steps.symbols, runs.steps.stops_taken, runs.start, runs.end, starts, chain.moves, by_bin, counts
+    log_likelihood, first, last, transitions, histograms = _forward_backward(
+        runs.steps.symbols, runs.steps.stops_taken, runs.start, runs.end, starts, chain.transitions, by_bin, counts
     )
     entries = chain.entry * (before.T @ (first / starts * ~runs.continued[:, None]))
-    return Expectation(log_likelihood, last, entries, moves, histograms.swapaxes(2, 3))
+    return Expectation(log_likelihood, last, entries, transitions, histograms.swapaxes(2, 3))
 
 
-def converge(improve: Callable[[Chain, Runs], tuple[Chain, float]], chain: Chain, runs: Runs) -> Chain:
+def converge(
+    improve: Callable[[RegimeChain, Runs], tuple[RegimeChain, float]], chain: RegimeChain, runs: Runs
+) -> RegimeChain:
     """Apply `improve`, which also gives the log-likelihood, until it gains little. Of many runs, only the last round
     reads all."""
     sample, best = runs.thinned(SAMPLE), -np.inf
@@ -63,34 +65,36 @@ def converge(improve: Callable[[Chain, Runs], tuple[Chain, float]], chain: Chain
     return improve(chain, runs)[0] if len(sample) < len(runs) else chain
 
 
-def fit_chain(chain: Chain, runs: Runs, tail: float, after: Chain | None = None, memory: bool = True) -> Chain:
+def fit_chain(
+    chain: RegimeChain, runs: Runs, tail: float, after: RegimeChain | None = None, memory: bool = True
+) -> RegimeChain:
     """Without `memory`, each step draws its regime afresh."""
 
-    def improve(chain: Chain, runs: Runs) -> tuple[Chain, float]:
-        seen = expect(chain, runs, after)
+    def improve(chain: RegimeChain, runs: Runs) -> tuple[RegimeChain, float]:
+        seen = e_step(chain, runs, after)
         tables = smoothed_tables(seen.histograms, runs.steps.bins, tail)
-        return chain_from(seen.entries, seen.moves, tables, memory), seen.log_likelihood.sum()
+        return chain_from(seen.entries, seen.transitions, tables, memory), seen.log_likelihood.sum()
 
     return converge(improve, chain, runs)
 
 
-def chain_from(entries: np.ndarray, moves: np.ndarray, tables: np.ndarray, memory: bool = True) -> Chain:
+def chain_from(entries: np.ndarray, transitions: np.ndarray, tables: np.ndarray, memory: bool = True) -> RegimeChain:
     """The chain for these counts of entries and moves. Each row gets one more, spread as the regimes are."""
-    shares = normalized(entries.sum(axis=0) + moves.sum(axis=0) + 0.1)
+    shares = normalized(entries.sum(axis=0) + transitions.sum(axis=0) + 0.1)
     if not memory:
-        return Chain(np.tile(shares, (len(entries), 1)), np.tile(shares, (len(moves), 1)), tables)
+        return RegimeChain(np.tile(shares, (len(entries), 1)), np.tile(shares, (len(transitions), 1)), tables)
     entry = normalized(entries + normalized(entries.sum(axis=0) + shares))
-    return Chain(entry, normalized(moves + shares), tables)
+    return RegimeChain(entry, normalized(transitions + shares), tables)
 
 
-def labelled_chain(runs: Runs, labels: np.ndarray, tail: float, entries: int = 1) -> Chain:
+def labelled_chain(runs: Runs, labels: np.ndarray, tail: float, entries: int = 1) -> RegimeChain:
     """A chain to start from, with `labels` as the regimes of the rows `runs.index`."""
     size, bins = int(labels.max()) + 1, runs.steps.bins
     follows = runs.ages[1:] > 0
-    moves = np.bincount((labels[:-1] * size + labels[1:])[follows], minlength=size * size).reshape(size, size)
+    transitions = np.bincount((labels[:-1] * size + labels[1:])[follows], minlength=size * size).reshape(size, size)
     first = np.bincount(labels[runs.ages == 0], minlength=size)
     tables = smoothed_tables(runs.histograms(labels, size)[None], bins, tail)
-    return chain_from(np.tile(first, (entries, 1)), moves, np.repeat(tables, runs.steps.variants, axis=0))
+    return chain_from(np.tile(first, (entries, 1)), transitions, np.repeat(tables, runs.steps.variants, axis=0))
 
 
 def loudness_labels(runs: Runs, size: int) -> np.ndarray:
@@ -140,7 +144,7 @@ def _forward_backward(
     start: np.ndarray,
     end: np.ndarray,
     starts: np.ndarray,
-    moves: np.ndarray,
+    transitions: np.ndarray,
     tables: np.ndarray,
     backward: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -178,7 +182,7 @@ def _forward_backward(
                 weight = belief[t, i]
                 if weight > 1e-30:
                     for j in range(size):
-                        prior[t + 1, j] += weight * moves[i, j]
+                        prior[t + 1, j] += weight * transitions[i, j]
         if length:
             for j in range(size):
                 last[run, j] = smooth[j] = belief[length - 1, j]
@@ -200,7 +204,7 @@ def _forward_backward(
                 weight, total = belief[t - 1, i], 0.0
                 if weight > 1e-30:
                     for j in range(size):
-                        flow = weight * moves[i, j] * ratio[j]
+                        flow = weight * transitions[i, j] * ratio[j]
                         pairs[i, j] += flow
                         total += flow
                 smooth[i] = total

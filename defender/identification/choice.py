@@ -7,10 +7,10 @@ from functools import cache
 
 import numpy as np
 
-from stoplab.defender.identification.chain import SAMPLE, Chain, expect
+from stoplab.defender.identification.chain import SAMPLE, RegimeChain, e_step
 from stoplab.defender.identification.kinds import KINDS, Design, are_scarce, fit_quiet, fit_rest
 from stoplab.defender.identification.runs import Runs
-from stoplab.defender.metrics import estimate
+from stoplab.defender.simulator.metrics import estimate
 
 FOLDS = 3
 LOADS = (1, 2, 3, 4, 6)
@@ -107,15 +107,15 @@ class _Contest:
         trials = [best, *(self._whole(replace(best.design, script=script)) for script in SCRIPTS)]
         return _simplest(trials)
 
-    def _fit_chains(self, design: Design) -> list[Chain]:
+    def _fit_chains(self, design: Design) -> list[RegimeChain]:
         return [fit_quiet(design, fitted) for fitted, _ in self._quiet]
 
-    def _quiet_chains(self, design: Design) -> list[Chain]:
+    def _quiet_chains(self, design: Design) -> list[RegimeChain]:
         return self._chains(Design("regimes" if design.kind == "phases" else design.kind, design.loads))
 
     def _quiet_only(self, design: Design) -> Trial:
         pairs = zip(self._quiet_chains(design), self._quiet, strict=True)
-        scores = [expect(chain, held, counts=False).log_likelihood for chain, (_, held) in pairs]
+        scores = [e_step(chain, held, counts=False).log_likelihood for chain, (_, held) in pairs]
         return Trial(design, np.concatenate(scores), np.zeros(0), sum(held.rows for _, held in self._quiet))
 
     def _whole(self, design: Design) -> Trial:
@@ -124,7 +124,7 @@ class _Contest:
         calm, active, rows = [], [], 0
         for chain, quiet, intrusions in zip(self._quiet_chains(design), self._quiet, self._intrusions, strict=True):
             fitted = fit_rest(design, chain, quiet[0], intrusions[0])
-            calm.append(expect(fitted.quiet, quiet[1], counts=False).log_likelihood)
-            active.append(expect(fitted.intrusion, intrusions[1], fitted.quiet, counts=False).log_likelihood)
+            calm.append(e_step(fitted.quiet, quiet[1], counts=False).log_likelihood)
+            active.append(e_step(fitted.intrusion, intrusions[1], fitted.quiet, counts=False).log_likelihood)
             rows += quiet[1].rows + intrusions[1].rows
         return Trial(design, np.concatenate(calm), np.concatenate(active), rows)

@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stoplab.defender.assembly import Splicer
-from stoplab.defender.belief import Filter
-from stoplab.defender.grid import is_tp2
 from stoplab.defender.identification.bins import Bins
-from stoplab.defender.identification.chain import SAMPLE, expect
+from stoplab.defender.identification.chain import SAMPLE, e_step
 from stoplab.defender.identification.choice import FOLDS
 from stoplab.defender.identification.fitting import Identification
 from stoplab.defender.identification.kinds import Fit, fit
 from stoplab.defender.identification.runs import Runs
-from stoplab.defender.model import Model
-from stoplab.defender.observations import Observations, normalized
-from stoplab.defender.sampling import Sampler
-from stoplab.defender.threads import one_thread
+from stoplab.defender.identification.splicing import Splicer
+from stoplab.defender.problem.belief import Filter
+from stoplab.defender.problem.grid import is_tp2
+from stoplab.defender.problem.model import Model
+from stoplab.defender.problem.observations import Observations, normalized
+from stoplab.defender.problem.threads import one_thread
+from stoplab.defender.simulator.sampling import Sampler
 
 LAGS = 20
 BELIEF_EDGES = (0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
@@ -114,7 +114,7 @@ def diagnose(found: Identification) -> Diagnosis:
 
 
 def _held_out(fitted: Fit, quiet: Runs, intrusions: Runs) -> float:
-    calm, active = expect(fitted.quiet, quiet, counts=False), expect(fitted.intrusion, intrusions, fitted.quiet, False)
+    calm, active = e_step(fitted.quiet, quiet, counts=False), e_step(fitted.intrusion, intrusions, fitted.quiet, False)
     return float(calm.log_likelihood.sum() + active.log_likelihood.sum()) / (quiet.rows + intrusions.rows)
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
+from stoplab.common.errors import StoplabError, choices
 from stoplab.defender.identification.choice import Choice, choose
 from stoplab.defender.identification.kinds import KINDS, Fit, fit, observations_of
 from stoplab.defender.identification.origin import is_from_lab, shared_provenance, start_probability
 from stoplab.defender.identification.quiet_days import try_quiet_days
 from stoplab.defender.identification.runs import Runs, cut, gather, is_unlabelled
-from stoplab.defender.model import Model
-from stoplab.defender.threads import one_thread
-from stoplab.errors import StoplabError, choices
-from stoplab.stream.trace import Trace
+from stoplab.defender.problem.model import Model
+from stoplab.defender.problem.threads import one_thread
+from stoplab.traces.trace import Trace
 
 
 @dataclass(frozen=True)

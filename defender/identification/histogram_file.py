@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from stoplab.common.errors import StoplabError
 from stoplab.defender.identification.histograms import Histograms
-from stoplab.errors import StoplabError
-from stoplab.stream import trace_csv
-from stoplab.stream.trace import MISSING
-from stoplab.stream.trace_columns import column_name, is_tally, to_trace
+from stoplab.traces import csv_file
+from stoplab.traces.columns import column_name, is_tally, to_trace
+from stoplab.traces.trace import MISSING
 
 COLUMNS = {"channel", "intrusion", "value", "count"}
 MAX_BYTES = 2**21
@@ -19,7 +19,7 @@ def read_histograms(path: str | Path) -> Histograms | None:
     path = Path(path)
     if path.suffix.lower() == ".parquet" or not path.is_file() or path.stat().st_size > MAX_BYTES:
         return None
-    table = trace_csv.read(path)
+    table = csv_file.read(path)
     names = list(map(column_name, table.names))
     if not (is_tally(names) and COLUMNS.issubset(names)):
         return None

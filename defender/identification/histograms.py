@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from stoplab.common.errors import StoplabError
 from stoplab.defender.identification.bins import Bins
 from stoplab.defender.identification.kinds import HISTOGRAM_KINDS, Fit, from_histograms, observations_of
 from stoplab.defender.identification.origin import LAB_PROBABILITY, shared_provenance
 from stoplab.defender.identification.smoothing import INTRUSION_TAIL, QUIET_TAIL
-from stoplab.defender.model import Model
-from stoplab.errors import StoplabError
+from stoplab.defender.problem.model import Model
 
 Histograms = Mapping[str, tuple[Mapping[int, float], Mapping[int, float]]]  # channel: (quiet, intrusion) {count: steps}
 

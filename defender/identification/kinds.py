@@ -7,8 +7,8 @@ import numpy as np
 from stoplab.defender.identification.bins import Bins
 from stoplab.defender.identification.chain import (
     SAMPLE,
-    Chain,
-    expect,
+    RegimeChain,
+    e_step,
     fit_chain,
     labelled_chain,
     loudness_labels,
@@ -18,7 +18,7 @@ from stoplab.defender.identification.phases import fit_attack, overlay
 from stoplab.defender.identification.runs import Runs
 from stoplab.defender.identification.smoothing import INTRUSION_TAIL, QUIET_TAIL, count_mixture, smoothed_tables
 from stoplab.defender.identification.unseen import blurred, with_steady_attacks, with_surges
-from stoplab.defender.observations import Channel, Observations, Regimes
+from stoplab.defender.problem.observations import Channel, Observations, Regimes
 
 # From the simplest up, which is the order of preference among those that fit equally well.
 KINDS = {
@@ -45,8 +45,8 @@ class Design:
 
 @dataclass(frozen=True)
 class Fit:
-    quiet: Chain
-    intrusion: Chain
+    quiet: RegimeChain
+    intrusion: RegimeChain
 
 
 def are_scarce(quiet: Runs, intrusions: Runs) -> bool:
@@ -54,14 +54,14 @@ def are_scarce(quiet: Runs, intrusions: Runs) -> bool:
     return not intrusions.rows or (intrusions.onsets < MANY_INTRUSIONS and quiet.rows >= max(1000, 3 * intrusions.rows))
 
 
-def fit_quiet(design: Design, runs: Runs) -> Chain:
+def fit_quiet(design: Design, runs: Runs) -> RegimeChain:
     if design.kind in ("plain", "mixture", "stops"):
         return _single(design.kind, runs, QUIET_TAIL)
     start = labelled_chain(runs, loudness_labels(runs, design.loads), QUIET_TAIL)
     return fit_chain(start, runs, QUIET_TAIL, memory=design.kind != "joint")
 
 
-def fit_rest(design: Design, chain: Chain, quiet: Runs, intrusions: Runs) -> Fit:
+def fit_rest(design: Design, chain: RegimeChain, quiet: Runs, intrusions: Runs) -> Fit:
     """The whole fit, given the `chain` of the quiet runs."""
     bins = quiet.steps.bins
     if design.kind == "phases" and are_scarce(quiet, intrusions):
@@ -83,11 +83,11 @@ def fit(design: Design, quiet: Runs, intrusions: Runs) -> Fit:
     return fit_rest(design, fit_quiet(design, quiet), quiet, intrusions)
 
 
-def fit_phases(design: Design, quiet: Chain, intrusions: Runs) -> Chain:
+def fit_phases(design: Design, quiet: RegimeChain, intrusions: Runs) -> RegimeChain:
     return fit_attack(quiet, intrusions, _labels(design, intrusions))
 
 
-def _stands_out(attacked: Chain, calm: Chain, quiet: Runs, intrusions: Runs) -> bool:
+def _stands_out(attacked: RegimeChain, calm: RegimeChain, quiet: Runs, intrusions: Runs) -> bool:
     """Whether the median intrusion looks more like `attacked` than any quiet stretch of the usual length does.
 
     If not, the chain has only learned the traffic of those hours, and would take every such day for an attack.
@@ -95,7 +95,7 @@ def _stands_out(attacked: Chain, calm: Chain, quiet: Runs, intrusions: Runs) -> 
     from_any_load = replace(attacked, entry=calm.entry @ attacked.entry)
 
     def evidence(runs: Runs) -> np.ndarray:
-        first, second = (expect(chain, runs, counts=False).log_likelihood for chain in (from_any_load, calm))
+        first, second = (e_step(chain, runs, counts=False).log_likelihood for chain in (from_any_load, calm))
         return np.subtract(first, second)
 
     stretches = quiet.thinned(SAMPLE).in_stretches(-(-intrusions.rows // len(intrusions)))
@@ -106,21 +106,21 @@ def _labels(design: Design, intrusions: Runs) -> np.ndarray:
     return script_labels(intrusions, design.script, design.levels)
 
 
-def _single(kind: str, runs: Runs, tail: float) -> Chain:
+def _single(kind: str, runs: Runs, tail: float) -> RegimeChain:
     variants = runs.steps.variants if kind == "stops" else 1
     histograms = runs.histograms(np.minimum(runs.steps.stops_taken[runs.index], variants - 1), variants)
     return from_histograms(kind, histograms.swapaxes(0, 1), runs.steps.bins, tail)
 
 
-def from_histograms(kind: str, histograms: np.ndarray, bins: Bins, tail: float) -> Chain:
+def from_histograms(kind: str, histograms: np.ndarray, bins: Bins, tail: float) -> RegimeChain:
     """The chain of one regime, for histograms [stops taken, channel, bin]."""
     estimate = count_mixture if kind == "mixture" else smoothed_tables
-    return Chain(np.ones((1, 1)), np.ones((1, 1)), estimate(histograms[:, :, None], bins, tail))
+    return RegimeChain(np.ones((1, 1)), np.ones((1, 1)), estimate(histograms[:, :, None], bins, tail))
 
 
 def observations_of(fitted: Fit, names: tuple[str, ...], bins: Bins) -> Observations:
     quiet, intrusion = fitted.quiet, fitted.intrusion
-    regimes = Regimes(*map(_rounded, (quiet.entry[0], quiet.moves, intrusion.entry, intrusion.moves)))
+    regimes = Regimes(*map(_rounded, (quiet.entry[0], quiet.transitions, intrusion.entry, intrusion.transitions)))
     tables = np.concatenate([quiet.tables, intrusion.tables], axis=2)
     if regimes.sizes == (1, 1) and bins.edges[-1] <= _LISTED:
         widths = np.append(bins.widths[:-1], 1)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from stoplab.common.errors import StoplabError
 from stoplab.defender.identification.runs import Runs
-from stoplab.errors import StoplabError
-from stoplab.stream.trace import Trace
+from stoplab.traces.trace import Trace
 
 LAB_PROBABILITY = 0.01
 RAREST = 1e-5

@@ -11,45 +11,47 @@ from dataclasses import replace
 import numpy as np
 
 from stoplab.defender.identification.bins import Bins
-from stoplab.defender.identification.chain import Chain, chain_from, converge, expect, labelled_chain
+from stoplab.defender.identification.chain import RegimeChain, chain_from, converge, e_step, labelled_chain
 from stoplab.defender.identification.runs import Runs
 from stoplab.defender.identification.smoothing import INTRUSION_TAIL, smoothed_tables
-from stoplab.defender.observations import normalized
+from stoplab.defender.problem.observations import normalized
 
 
-def overlay(quiet: Chain, attack: Chain, bins: Bins) -> Chain:
+def overlay(quiet: RegimeChain, attack: RegimeChain, bins: Bins) -> RegimeChain:
     """The intrusion's chain. Regime `phase * quiet.size + k` is that phase during quiet regime `k`."""
     tables = (attack.tables[:, :, None] @ bins.adding(quiet.tables)).swapaxes(2, 3)
     tables = tables.reshape(*tables.shape[:2], -1, len(bins))
-    return Chain(np.kron(attack.entry, quiet.moves), np.kron(attack.moves, quiet.moves), tables)
+    return RegimeChain(np.kron(attack.entry, quiet.transitions), np.kron(attack.transitions, quiet.transitions), tables)
 
 
-def together(first: Chain, second: Chain, bins: Bins) -> Chain:
+def sum_of(first: RegimeChain, second: RegimeChain, bins: Bins) -> RegimeChain:
     """The sum of two independent chains that have the same regimes. It is in the louder of their two regimes."""
     one, other = np.divmod(np.arange(first.size**2), first.size)
     loudness = (first.tables[0] @ bins.centres).sum(axis=0)
     louder = np.eye(first.size)[np.where(loudness[one] >= loudness[other], one, other)]  # [pair, regime]
     both, entry = overlay(second, first, bins), np.kron(first.entry, second.entry)
-    pairs = normalized(louder.T * (entry @ np.linalg.matrix_power(both.moves, 256)))  # [regime, pair], in the long run
-    return Chain(entry @ louder, pairs @ both.moves @ louder, pairs @ both.tables)
+    pairs = normalized(
+        louder.T * (entry @ np.linalg.matrix_power(both.transitions, 256))
+    )  # [regime, pair], in the long run
+    return RegimeChain(entry @ louder, pairs @ both.transitions @ louder, pairs @ both.tables)
 
 
-def fit_attack(quiet: Chain, runs: Runs, labels: np.ndarray) -> Chain:
+def fit_attack(quiet: RegimeChain, runs: Runs, labels: np.ndarray) -> RegimeChain:
     """The attack's own chain, starting from `labels` as the phases of the rows."""
     bins = runs.steps.bins
     adding = bins.adding(quiet.tables)  # [stops taken, channel, quiet regime, attack's bin, bin seen]
     adding = adding.swapaxes(2, 3).reshape(*adding.shape[:2], len(bins), -1)
 
-    def improve(attack: Chain, runs: Runs) -> tuple[Chain, float]:
-        seen, phases = expect(overlay(quiet, attack, bins), runs, quiet), attack.size
+    def improve(attack: RegimeChain, runs: Runs) -> tuple[RegimeChain, float]:
+        seen, phases = e_step(overlay(quiet, attack, bins), runs, quiet), attack.size
         histograms = seen.histograms.reshape(*attack.tables.shape[:3], -1)
         tables = attack.tables
         for _ in range(12):  # Richardson-Lucy: take the clients' share out of what was seen
             added = tables * ((histograms / (tables @ adding + 1e-300)) @ adding.swapaxes(2, 3))
             tables = normalized(added + 1e-12)
         entries = seen.entries.reshape(quiet.size, phases, quiet.size).sum(axis=(0, 2))[None]
-        moves = seen.moves.reshape(phases, quiet.size, phases, quiet.size).sum(axis=(1, 3))
-        return chain_from(entries, moves, smoothed_tables(added, bins, INTRUSION_TAIL)), seen.log_likelihood.sum()
+        transitions = seen.transitions.reshape(phases, quiet.size, phases, quiet.size).sum(axis=(1, 3))
+        return chain_from(entries, transitions, smoothed_tables(added, bins, INTRUSION_TAIL)), seen.log_likelihood.sum()
 
     start = labelled_chain(runs, labels, INTRUSION_TAIL)
     silence = np.eye(len(bins))[0]
@@ -62,11 +64,11 @@ def side_by_side(matrices: Sequence[np.ndarray]) -> np.ndarray:
     return np.block([[a if i == j else np.zeros((len(a), b.shape[1])) for j, b in blocks] for i, a in blocks])
 
 
-def either(chains: Sequence[Chain], weights: Sequence[float], switch: float = 0.0) -> Chain:
+def mixture_of(chains: Sequence[RegimeChain], weights: Sequence[float], switch: float = 0.0) -> RegimeChain:
     """One of `chains`, drawn by weight at the start, and drawn anew with probability `switch` a step."""
     before = max(len(chain.entry) for chain in chains)
     entries = [np.broadcast_to(chain.entry, (before, chain.size)) for chain in chains]
     entry = normalized(np.hstack([weight * each for each, weight in zip(entries, weights, strict=True)]))
-    moves = side_by_side([chain.moves for chain in chains])
+    transitions = side_by_side([chain.transitions for chain in chains])
     tables = np.concatenate([chain.tables for chain in chains], axis=2)
-    return Chain(entry, (1 - switch) * moves + switch * entry.mean(axis=0), tables)
+    return RegimeChain(entry, (1 - switch) * transitions + switch * entry.mean(axis=0), tables)

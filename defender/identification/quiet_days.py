@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from pydantic import BaseModel
 
-from stoplab.defender.belief import Filter
 from stoplab.defender.identification.kinds import Design, fit, observations_of
 from stoplab.defender.identification.runs import Runs, cut
-from stoplab.defender.model import Model
+from stoplab.defender.problem.belief import Filter
+from stoplab.defender.problem.model import Model
 
 DAY = 86_400
 FOLDS = 4
@@ -22,7 +22,7 @@ MOST_A_DAY = 24  # false stops; no lower threshold is tried
 MEMORY = 60  # steps in which a filter catches up with one that began earlier
 
 
-class Curve(BaseModel):
+class ThresholdCurve(BaseModel):
     """A rule's results at rising levels."""
 
     levels: list[float]
@@ -35,8 +35,8 @@ class QuietDays(BaseModel):
     days: float
     attack_steps: int
     attacks: list[tuple[str, int]]  # the channel, and the alerts a minute added to it
-    belief: Curve
-    count: Curve  # of a threshold on the sum of a step's counts
+    belief: ThresholdCurve
+    count: ThresholdCurve  # of a threshold on the sum of a step's counts
 
 
 def try_quiet_days(model: Model, design: Design, quiet: Runs, intrusions: Runs) -> QuietDays | None:
@@ -117,9 +117,9 @@ def _attacked(
         yield belief.run(attacked, until=THRESHOLDS[-1]), _totals(attacked)
 
 
-def _curve(levels: np.ndarray, false_stops: np.ndarray, paths: list[list[np.ndarray]], length: int) -> Curve:
+def _curve(levels: np.ndarray, false_stops: np.ndarray, paths: list[list[np.ndarray]], length: int) -> ThresholdCurve:
     delays = np.array([[np.searchsorted(np.maximum.accumulate(path), levels) for path in each] for each in paths])
-    return Curve(
+    return ThresholdCurve(
         levels=levels.tolist(),
         false_stops=false_stops.astype(int).tolist(),
         delays=delays.mean(axis=1).round(1).tolist(),

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from stoplab.common.errors import StoplabError, choices
 from stoplab.defender.identification.bins import Bins
-from stoplab.defender.observations import MAX_CHANNELS
-from stoplab.errors import StoplabError, choices
-from stoplab.stream.trace import MISSING, Trace
+from stoplab.defender.problem.observations import MAX_CHANNELS
+from stoplab.traces.trace import MISSING, Trace
 
 LONGEST = 3000  # steps; a longer run is cut, so that part of it can be held out
 LEAD = 32  # quiet steps before an intrusion that tell which regime it began in

@@ -8,7 +8,7 @@ The fallback is always worth at least one sample: `n` samples never prove a coun
 import numpy as np
 
 from stoplab.defender.identification.bins import Bins
-from stoplab.defender.observations import normalized
+from stoplab.defender.problem.observations import normalized
 
 # The fallbacks are power laws. The intrusion's is the heavier, so a count above all those seen speaks for intrusion.
 QUIET_TAIL = 1.5

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from stoplab.common.errors import StoplabError, choices
 from stoplab.defender.mdp.policy_iteration import policy_iteration
 from stoplab.defender.mdp.process import Floats, Mdp, MdpSolution
-from stoplab.errors import StoplabError, choices
 
 METHODS = {"pi": "policy iteration", "vi": "value iteration", "q": "Q-learning"}
 AGREEMENT = 0.02  # of the largest optimal cost: what Q-learning's noise is allowed

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stoplab.configs import locate
+from stoplab.common.bundled import locate
+from stoplab.common.documents import Document, Place, read_document
+from stoplab.common.errors import StoplabError, choices
 from stoplab.defender.mdp.process import InvalidMdp, Mdp, finite_mdp
-from stoplab.documents import Document, Place, read_document
-from stoplab.errors import StoplabError, choices
 
 MAX_FORMULA = 200  # characters
 OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}

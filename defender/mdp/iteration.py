@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stoplab.defender.compiled import compiled
+from stoplab.common.errors import StoplabError
 from stoplab.defender.mdp.process import TIE, Floats, Mdp, MdpSolution, greedy
-from stoplab.errors import StoplabError
+from stoplab.defender.problem.compiled import compiled
 
 MAX_WORK = 10**10  # multiplications in one value iteration: some ten seconds
 MAX_STEPS = 10**9

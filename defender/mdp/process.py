@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stoplab.errors import StoplabError
+from stoplab.common.errors import StoplabError
 
 Floats = NDArray[np.float64]
 
@@ -84,20 +84,28 @@ def finite_mdp(
     actions: Sequence[str] | None = None,
 ) -> Mdp:
     """An MDP from ``transitions[action, state, next]`` and ``costs[action, state]`` or ``[action, state, next]``."""
-    moves, paid = _numbers("transitions", transitions), _numbers("costs", costs)
-    if moves.ndim != 3 or moves.shape[1] != moves.shape[2] or not moves.size:
-        raise InvalidMdp(["transitions"], f"the shape must be [actions, states, states], not {list(moves.shape)}.")
-    if paid.shape not in (moves.shape, moves.shape[:2]):
-        shapes = f"{list(moves.shape[:2])} or {list(moves.shape)}"
+    chances, paid = _numbers("transitions", transitions), _numbers("costs", costs)
+    if chances.ndim != 3 or chances.shape[1] != chances.shape[2] or not chances.size:
+        raise InvalidMdp(["transitions"], f"the shape must be [actions, states, states], not {list(chances.shape)}.")
+    if paid.shape not in (chances.shape, chances.shape[:2]):
+        shapes = f"{list(chances.shape[:2])} or {list(chances.shape)}"
         raise InvalidMdp(["costs"], f"the shape must be {shapes}, with actions first, not {list(paid.shape)}.")
-    actions, states = _names("actions", actions, len(moves)), _names("states", states, moves.shape[1])
+    actions, states = _names("actions", actions, len(chances)), _names("states", states, chances.shape[1])
     _check_time(discount, horizon, len(states))
-    moves = _stochastic(moves, actions, states)
+    chances = _stochastic(chances, actions, states)
     if not -MAX_COST <= paid.min() <= paid.max() <= MAX_COST:
         raise InvalidMdp(["costs"], f"every cost must be a number between {-MAX_COST:g} and {MAX_COST:g}.")
     if paid.ndim == 3:
-        return Mdp(moves, np.vecdot(moves, paid), paid, float(discount), horizon, states, actions)
-    return Mdp(moves, paid, np.broadcast_to(paid[..., None], moves.shape), float(discount), horizon, states, actions)
+        return Mdp(chances, np.vecdot(chances, paid), paid, float(discount), horizon, states, actions)
+    return Mdp(
+        chances,
+        paid,
+        np.broadcast_to(paid[..., None], chances.shape),
+        float(discount),
+        horizon,
+        states,
+        actions,
+    )
 
 
 def _numbers(field: str, values: ArrayLike) -> Floats:
@@ -126,12 +134,12 @@ def _check_time(discount: float, horizon: int | None, states: int) -> None:
         raise InvalidMdp(["horizon"], f"give a whole number from 1 to the limit of {MAX_CELLS // states:,} epochs.")
 
 
-def _stochastic(moves: Floats, actions: Sequence[str], states: Sequence[str]) -> Floats:
-    sums = moves @ np.ones(len(states))
+def _stochastic(transitions: Floats, actions: Sequence[str], states: Sequence[str]) -> Floats:
+    sums = transitions @ np.ones(len(states))
     error = np.abs(sums - 1).max()
-    if error <= ROW_TOLERANCE and moves.min() >= 0:
-        return moves if error < 1e-13 else moves / sums[..., None]
-    least = moves.min(axis=2)
+    if error <= ROW_TOLERANCE and transitions.min() >= 0:
+        return transitions if error < 1e-13 else transitions / sums[..., None]
+    least = transitions.min(axis=2)
     action, state = np.argwhere((least < 0) | ~(np.abs(sums - 1) <= ROW_TOLERANCE))[0].tolist()
     if least[action, state] < 0:
         problem = f"holds {least[action, state]:g}. A probability must be between 0 and 1."

@@ -9,8 +9,8 @@ from typing import Any
 
 import grpc
 
-from stoplab.emulation.guest.layout import AGENT_PORT, SECRET_KEY
 from stoplab.emulation.guest.outbox import Outbox
+from stoplab.emulation.layout import AGENT_PORT, SECRET_KEY
 from stoplab.protos import agent_pb2_grpc
 from stoplab.protos.agent_pb2 import Batch, Nothing, Setup, Status, Stop
 from stoplab.stream.steps import Clock

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
-from stoplab.emulation.guest.layout import CARELESS_PORT
+from stoplab.emulation.layout import CARELESS_PORT
 
 
 def shell(command: str) -> bytes:

@@ -13,8 +13,8 @@ import asyncssh
 from stoplab.emulation.guest import protocols, ssh
 from stoplab.emulation.guest.agent import Agent, in_background
 from stoplab.emulation.guest.arrivals import visits
-from stoplab.emulation.guest.layout import CLIENT_NETWORKS, HABITS, can_serve
 from stoplab.emulation.guest.sensor import Sensor
+from stoplab.emulation.layout import CLIENT_NETWORKS, HABITS, can_serve
 from stoplab.protos.agent_pb2 import Setup, Status
 from stoplab.protos.events_pb2 import ALERTS, LOGINS
 

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from stoplab.emulation.guest.layout import ADMIN_PROOF, CARELESS_PORT, CARELESS_WEAKNESSES, FORGOTTEN_BACKUP, PORTS
+from stoplab.emulation.layout import ADMIN_PROOF, CARELESS_PORT, CARELESS_WEAKNESSES, FORGOTTEN_BACKUP, PORTS
 from stoplab.protos.agent_pb2 import Setup
 
 PLUGINS = Path("/home/app/plugins")

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from stoplab.emulation.guest import rules
 from stoplab.emulation.guest.agent import Agent, in_background
-from stoplab.emulation.guest.layout import IDS_FOLDER, NO_ALERT, PROBE_SOURCE, PROBE_TARGET, RELOAD_SECONDS
 from stoplab.emulation.guest.sensor import Sensor
+from stoplab.emulation.layout import IDS_FOLDER, NO_ALERT, PROBE_SOURCE, PROBE_TARGET, RELOAD_SECONDS
 from stoplab.protos.agent_pb2 import Setup, Status, Stop
 from stoplab.protos.events_pb2 import ALERTS, Alert
 from stoplab.sensors.alerts import parse_alert

@@ -9,8 +9,8 @@ from pathlib import Path
 from stoplab.emulation.guest import daemons
 from stoplab.emulation.guest.accounts import Accounts
 from stoplab.emulation.guest.agent import Agent, in_background
-from stoplab.emulation.guest.layout import PROOF
 from stoplab.emulation.guest.sensor import Sensor
+from stoplab.emulation.layout import PROOF
 from stoplab.protos.agent_pb2 import Setup, Status, Stop
 from stoplab.protos.events_pb2 import LOGINS, Login
 from stoplab.sensors.logins import parse_login

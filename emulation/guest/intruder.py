@@ -11,7 +11,8 @@ from urllib.parse import quote
 
 import asyncssh
 
-from stoplab.emulation.guest import layout, ssh
+from stoplab.emulation import layout
+from stoplab.emulation.guest import ssh
 from stoplab.emulation.guest.protocols import PATIENCE
 from stoplab.protos.agent_pb2 import Action, Outcome, Setup
 

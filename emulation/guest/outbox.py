@@ -14,8 +14,8 @@ class Outbox:
         self._watchers: set[SimpleQueue[Batch | None]] = set()
         self.send: Callable[[list[Event]], None] = self._to_watchers
         if kafka.bootstrap:
-            from stoplab.stream.access import Access
-            from stoplab.stream.publisher import Publisher  # a third of an agent's start-up and memory
+            from stoplab.stream.kafka.access import Access
+            from stoplab.stream.kafka.publisher import Publisher  # a third of an agent's start-up and memory
 
             self.send = Publisher(Access(**{field.name: value for field, value in kafka.ListFields()})).publish
 

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 
-from stoplab.emulation.guest.layout import PORTS
+from stoplab.emulation.layout import PORTS
 
 PATIENCE = 1.5  # seconds: long enough to send a lost SYN again
 FAILURES = (OSError, EOFError, ftplib.Error, http.client.HTTPException)

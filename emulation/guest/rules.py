@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from stoplab.emulation.guest.layout import IDS_FOLDER, IDS_LINKS, PROBE_SOURCE, PROBE_TARGET
+from stoplab.emulation.layout import IDS_FOLDER, IDS_LINKS, PROBE_SOURCE, PROBE_TARGET
 
 PROBE_SID = 999_999_999
 # A probe's port tells which step it closes. One more port asks only which rules are loaded.

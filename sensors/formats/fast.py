@@ -15,7 +15,7 @@ from stoplab.sensors.records import (
     ALERTS,
     OTHER,
     Kind,
-    Record,
+    LogRecord,
     Records,
     alert_kind,
     clock_micros,
@@ -72,7 +72,7 @@ def scan(text: str) -> Scanned:
     rows, left = [], []
     for line in compress(text.split("\n"), (~ordinary).tolist()):
         if len(line) <= MAX_TEXT_LINE and (alert := parse_alert(line)) and unglue(line) == [line]:
-            rows.append(Record(ids_day(alert.day), alert.clock, alert_kind(alert), alert.source))
+            rows.append(LogRecord(ids_day(alert.day), alert.clock, alert_kind(alert), alert.source))
         else:
             left.append(line)
     return [records.only(ordinary), *from_rows(FORMAT, rows)], left

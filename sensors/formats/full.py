@@ -5,7 +5,7 @@ import re
 from stoplab.sensors.alerts import CLOCK, DAY, endpoint, parse_label
 from stoplab.sensors.formats import Scanned
 from stoplab.sensors.formats.fast import ids_day
-from stoplab.sensors.records import Record, alert_kind, from_rows
+from stoplab.sensors.records import LogRecord, alert_kind, from_rows
 
 FORMAT = "full"
 # Whatever comes before the title on its line is the rest of a torn record.
@@ -38,7 +38,7 @@ def scan(text: str) -> Scanned:
         if not (label := parse_label(f"{match['title']} {' '.join(match['classes'].split())}")):
             return match[0]
         source = endpoint(match["source"] or "", match["protocol"] or "")[0]
-        rows.append(Record(ids_day(match["day"]), match["clock"], alert_kind(label), source))
+        rows.append(LogRecord(ids_day(match["day"]), match["clock"], alert_kind(label), source))
         return match["torn"]
 
     rest = _RECORD.sub(take, text) if "[**]" in text else text

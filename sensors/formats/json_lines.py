@@ -19,7 +19,7 @@ from stoplab.sensors.records import (
     LOGINS,
     OTHER,
     Kind,
-    Record,
+    LogRecord,
     Records,
     alert_kind,
     coded,
@@ -85,7 +85,7 @@ def scan_eve(block: bytes) -> Records | None:
 
 def scan(text: str) -> Scanned:
     events, left = [], []
-    rows: dict[str, list[Record]] = {"eve": [], "json": [], syslog.FORMAT: []}
+    rows: dict[str, list[LogRecord]] = {"eve": [], "json": [], syslog.FORMAT: []}
     of_logins = False
     for line in text.split("\n")[:-1]:
         if '"event_type"' in line and (event := _decoded(_EVE, line)):
@@ -150,23 +150,23 @@ def stamp(text: str) -> tuple[Day, str] | None:
     return None
 
 
-def _record(entry: _Other) -> Record | None:
+def _record(entry: _Other) -> LogRecord | None:
     if entry.journal_micros:
         return _journal_record(entry)
     fraction = "".join(entry.timestamp.rpartition(".")[1:]) if "." in entry.timestamp else ""
     if not (when := stamp(entry.timestamp if entry.seconds is None else f"{entry.seconds}{fraction}")):
         return None
     if entry.event_type:
-        return Record(*when, _eve_kind(entry.event_type, entry.alert), entry.src_ip or "")
+        return LogRecord(*when, _eve_kind(entry.event_type, entry.alert), entry.src_ip or "")
     rule = re.fullmatch(r"(\d{1,10}):(\d{1,10}):\d+", entry.rule)
     if not (rule or entry.sid or (entry.priority is not None and (entry.proto or entry.msg))):
         return None
     generator, sid = map(int, rule.groups()) if rule else (entry.gid, entry.sid)
     label = Label(sid, 0, entry.msg, entry.category.removeprefix("none"), entry.priority, generator)
-    return Record(*when, alert_kind(label), entry.src_addr or endpoint(entry.src_ap, entry.proto)[0])
+    return LogRecord(*when, alert_kind(label), entry.src_addr or endpoint(entry.src_ap, entry.proto)[0])
 
 
-def _journal_record(entry: _Other) -> Record | None:
+def _journal_record(entry: _Other) -> LogRecord | None:
     if not (when := stamp(f"{(entry.journal_micros or 0) / SECOND:.6f}")):
         return None
     message = entry.message or ""

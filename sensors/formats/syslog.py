@@ -15,7 +15,7 @@ from stoplab.sensors.logins import AFTER_NAME, ATTEMPT, HOST, ORIGIN, REPEATED, 
 from stoplab.sensors.records import (
     LOGINS,
     OTHER,
-    Record,
+    LogRecord,
     alert_kind,
     clock_micros,
     coded,
@@ -93,7 +93,7 @@ def _may_count(rests: list[str | None]) -> list[int]:
     ]
 
 
-def _read_line(line: str) -> Record | None:
+def _read_line(line: str) -> LogRecord | None:
     if len(line) > MAX_TEXT_LINE or not (stamp := _STAMP.match(line)):
         return None
     if _INNER_TIME.search(line, stamp.end()) and unglue(line) != [line]:
@@ -101,14 +101,14 @@ def _read_line(line: str) -> Record | None:
     return read_message(_day(stamp), stamp[2], line, line[stamp.end() :])
 
 
-def read_message(day: Day, clock: str, line: str, rest: str) -> Record | None:
+def read_message(day: Day, clock: str, line: str, rest: str) -> LogRecord | None:
     """What a line records, where `rest` follows its time. None if it is torn."""
     if login := parse_login(line):
-        return Record(day, clock, login_kind(login.service, login.accepted), login.source, login.attempts)
+        return LogRecord(day, clock, login_kind(login.service, login.accepted), login.source, login.attempts)
     if alert := _ALERT.fullmatch(rest.rstrip()):
         *fields, protocol, source = alert.groups()
-        return Record(day, clock, alert_kind(make_label(*fields)), endpoint(source, protocol)[0])
-    return None if _TORN.match(rest) else Record(day, clock)
+        return LogRecord(day, clock, alert_kind(make_label(*fields)), endpoint(source, protocol)[0])
+    return None if _TORN.match(rest) else LogRecord(day, clock)
 
 
 def spell_out_unix_times(text: str) -> str:

@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stoplab.errors import StoplabError
+from stoplab.common.errors import StoplabError
 from stoplab.sensors.alerts import CLOCK, DAY, endpoint, make_label
 from stoplab.sensors.dates import Day
 from stoplab.sensors.formats import Scanned
 from stoplab.sensors.formats.json_lines import stamp
 from stoplab.sensors.formats.torn import MAX_TEXT_LINE, unglue
-from stoplab.sensors.records import Record, alert_kind, from_rows
+from stoplab.sensors.records import LogRecord, alert_kind, from_rows
 
 FORMAT = "csv"
 _NAMES = {
@@ -102,7 +102,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(reader, [])]
 
 
-def _record(cells: list[str], layout: Layout | None) -> Record | None:
+def _record(cells: list[str], layout: Layout | None) -> LogRecord | None:
     if not layout or len(cells) != len(layout.fields):
         return None
     row = dict(zip(layout.fields[::-1], cells[::-1], strict=True))  # the first of two such columns wins
@@ -122,7 +122,7 @@ def _record(cells: list[str], layout: Layout | None) -> Record | None:
     label = make_label(generator, sid, "0", row.get("message", ""), row.get("category"), priority)
     source = row.get("address") or endpoint(row.get("endpoint", ""), row.get("protocol", ""))[0]
     day, clock = when
-    return Record(day._replace(usual_order=layout.usual_order or day.usual_order), clock, alert_kind(label), source)
+    return LogRecord(day._replace(usual_order=layout.usual_order or day.usual_order), clock, alert_kind(label), source)
 
 
 def _when(text: str) -> tuple[Day, str] | None:

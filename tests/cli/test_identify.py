@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stoplab import load_model
-from stoplab.stream.trace_events import event_line, events_path
+from stoplab.traces.events import event_line, events_path
 
 HISTOGRAMS = "channel,intrusion,value,count\nsevere,0,0,90\nsevere,0,2,10\nsevere,1,0,40\nsevere,1,30,60\n"
 

@@ -7,8 +7,9 @@ import requests
 from playwright.sync_api import sync_playwright
 
 from stoplab.dashboard.opening import serve_dashboard
-from stoplab.stream.trace import Trace, write_trace
-from stoplab.stream.trace_events import event_line, events_path
+from stoplab.traces.events import event_line, events_path
+from stoplab.traces.files import write_trace
+from stoplab.traces.trace import Trace
 
 # Without these, Chromium calls its makers' servers.
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]

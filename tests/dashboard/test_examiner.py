@@ -9,19 +9,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stoplab.common.errors import StoplabError
 from stoplab.dashboard.runs import recorded_run
-from stoplab.defender.baselines import baseline
-from stoplab.defender.grid import logit
-from stoplab.defender.metrics import score
-from stoplab.defender.model import Rewards
-from stoplab.defender.model_file import load_model
-from stoplab.defender.policy import threshold_policy
-from stoplab.defender.policy_file import save_policy
-from stoplab.defender.replay import replay
-from stoplab.defender.simulator import play, simulate
-from stoplab.defender.solver import solve
-from stoplab.errors import StoplabError
-from stoplab.stream.trace import Trace, read_trace, write_trace
+from stoplab.defender.evaluation.baselines import baseline
+from stoplab.defender.evaluation.replay import replay
+from stoplab.defender.problem.grid import logit
+from stoplab.defender.problem.model import Rewards
+from stoplab.defender.problem.model_file import load_model
+from stoplab.defender.problem.policy import threshold_policy
+from stoplab.defender.problem.policy_file import save_policy
+from stoplab.defender.simulator.metrics import score
+from stoplab.defender.simulator.simulation import play, simulate
+from stoplab.defender.solver.dynamic_programming import solve
+from stoplab.traces.files import read_trace, write_trace
+from stoplab.traces.trace import Trace
 
 MODEL = load_model("three-channels")
 BURSTY = load_model("bursty")

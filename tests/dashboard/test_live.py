@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 import stoplab
+from stoplab.common.errors import StoplabError
 from stoplab.emulation.teardown import down
-from stoplab.errors import StoplabError
 
 pytestmark = pytest.mark.docker
 PATIENCE = 90_000  # milliseconds

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from stoplab.defender.model_file import load_model
-from stoplab.defender.solver import solve
-from stoplab.stream.trace import Trace, write_trace
+from stoplab.defender.problem.model_file import load_model
+from stoplab.defender.solver.dynamic_programming import solve
+from stoplab.traces.files import write_trace
+from stoplab.traces.trace import Trace
 
 expect.set_options(timeout=20_000)
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 
-from stoplab.errors import StoplabError
+from stoplab.common.errors import StoplabError
 
 PATHS = ["", "main.js", "api/catalog"]
 

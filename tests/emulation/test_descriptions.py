@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stoplab import StoplabError, load_attacker, load_lab
-from stoplab.configs import bundled
+from stoplab.common.bundled import bundled
 from stoplab.emulation.guest.rules import active_rules, classes
 from stoplab.emulation.stops import stop_sequence
 

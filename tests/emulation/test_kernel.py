@@ -4,7 +4,7 @@ import re
 
 from stoplab.emulation import hub, kernel, wiring
 from stoplab.emulation.doctor import kernel_check
-from stoplab.emulation.record import Broker, Record
+from stoplab.emulation.record import Broker, LaunchRecord
 from stoplab.emulation.topology import load_lab
 
 # What nftables and tc can ask of a kernel beyond their core, by the word that asks for it.
@@ -15,7 +15,7 @@ OPTIONAL = rf"\b({WORDS})\b"
 def test_doctor_tries_every_optional_feature_that_the_cabling_uses():
     fields = {"name": "", "launch": "", "secret": "", "image": "", "rules": "", "origin_us": 0, "step_us": 1, "seed": 0}
     broker = Broker(host="203.0.113.1", port=9092, address="203.0.113.1")
-    record = Record(lab=load_lab("paper"), ids="snort", pipeline="kafka", brokers=[broker], **fields)
+    record = LaunchRecord(lab=load_lab("paper"), ids="snort", pipeline="kafka", brokers=[broker], **fields)
     script = wiring.script(record, dict.fromkeys([*record.agents, "hub", "switch", "ids"], 1)) + hub.firewall(record)
     assert set(re.findall(OPTIONAL, script)) == set(re.findall(OPTIONAL, kernel.TRIALS))
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from stoplab.emulation import wiring
-from stoplab.emulation.record import Record
+from stoplab.emulation.record import LaunchRecord
 from stoplab.emulation.topology import Lab
 
 LINKS = {
@@ -48,7 +48,7 @@ def round_trips(tmp_path_factory):
         clients={"populations": {"all": {"habits": {"ping": 1}}}},
     )
     fields = {"name": "", "launch": "", "secret": "", "image": "", "rules": ""}
-    record = Record(lab=lab, ids="suricata", pipeline="embedded", origin_us=0, step_us=1, seed=0, **fields)
+    record = LaunchRecord(lab=lab, ids="suricata", pipeline="embedded", origin_us=0, step_us=1, seed=0, **fields)
     nodes = [*record.agents, "hub", "switch", "ids"]
     (folder / "wiring.sh").write_text(wiring.script(record, {node: f"<{node}>" for node in nodes}))
     ping = "nsenter -t $pid_base -n fping -q -t1000"

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from stoplab import Game, duel
-from stoplab.defender.game.attacker import Attacker
-from stoplab.defender.model_file import load_model
-from stoplab.defender.policy import Policy
-from stoplab.defender.rules import MovingSum
-from stoplab.stream.trace import read_trace
+from stoplab.defender.game.attacker import GameAttacker
+from stoplab.defender.problem.model_file import load_model
+from stoplab.defender.problem.policy import Policy
+from stoplab.defender.problem.rules import MovingSum
+from stoplab.traces.files import read_trace
 
 pytestmark = pytest.mark.docker
 
@@ -18,7 +18,7 @@ def test_the_attacker_starts_a_scenario_and_abandons_it_when_the_alerts_come(lab
     )
     moves = np.ones((2, 3, 2))
     moves[1, :, 0] = 0
-    attacker = Attacker(game, np.array([39.0, 40.0]), moves)  # starts at once, and abandons at a moving sum of 40
+    attacker = GameAttacker(game, np.array([39.0, 40.0]), moves)  # starts at once, and abandons at a moving sum of 40
 
     (bout,) = duel(lab, never, attacker, "novice", 1, trace=tmp_path / "duel.csv", max_rows=80)
 

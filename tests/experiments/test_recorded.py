@@ -4,8 +4,8 @@ from pathlib import Path
 
 import stoplab
 from stoplab.experiments.reproduce import ATTACKERS, OURS, recorded_trace, split, study
+from stoplab.experiments.reproduction_report import reproduction_sections
 from stoplab.reports.page import write_report
-from stoplab.reports.reproduction import reproduction_sections
 
 
 def test_the_recording_is_whole_and_says_where_it_is_from():

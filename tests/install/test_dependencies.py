@@ -27,9 +27,9 @@ def names(requirements):
 def available_to(path):
     if path.is_relative_to("emulation/guest"):
         return names(listed("emulation/image/requirements.txt"))
-    if path == Path("stream/job.py"):  # Spark runs it
+    if path == Path("stream/kafka/job.py"):  # Spark runs it
         return {"pyspark"}
-    if path == Path("defender/ppo.py"):
+    if path == Path("defender/learner/ppo.py"):
         return names(DEPENDENCIES + PYPROJECT["project"]["optional-dependencies"]["ppo"])
     return names(DEPENDENCIES)
 
@@ -45,7 +45,7 @@ def test_every_import_is_declared():
     folders = PYPROJECT["tool"]["setuptools"]["package-dir"].values()
     paths = [path.relative_to(ROOT) for folder in folders for path in (ROOT / folder).rglob("*.py")]
     imports = [(path, module) for path in paths for module in imported_by(path)]
-    assert (Path("defender/compiled.py"), "numba") in imports
+    assert (Path("defender/problem/compiled.py"), "numba") in imports
     providers = packages_distributions()
     assert not [each for each in imports if not names(providers.get(each[1], [each[1]])) & available_to(each[0])]
 

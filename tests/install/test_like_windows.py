@@ -10,7 +10,7 @@ import pytest
 import requests
 
 import stoplab
-from stoplab.sensors.log_files import BLOCK_BYTES
+from stoplab.sensors.formats.log_files import BLOCK_BYTES
 
 STOPLAB = [sys.executable, "-m", "stoplab"]
 WATCH = ["--policy", "any-alert", "--model", "three-channels", "--state", "state"]

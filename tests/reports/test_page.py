@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from stoplab.errors import StoplabError
+from stoplab.common.errors import StoplabError
 from stoplab.reports import style
 from stoplab.reports.episode import MAX_CHANNELS, episode_figure
 from stoplab.reports.page import Facts, Note, Plot, Section, Table, write_report

@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def session_cluster(own_labs):
-    from stoplab.stream import cluster
+    from stoplab.stream.kafka import cluster
 
     yield cluster
     cluster.stop()

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from kafka import KafkaProducer
 
 from stoplab.protos.events_pb2 import ALERTS, LOGINS, Alert, Login
-from stoplab.stream.brokered import KafkaReader
 from stoplab.stream.contract import EVENTS_TOPIC
-from stoplab.stream.probe import sensor_step
-from stoplab.stream.publisher import Publisher
+from stoplab.stream.kafka.probe import sensor_step
+from stoplab.stream.kafka.publisher import Publisher
+from stoplab.stream.kafka.reader import KafkaReader
 from stoplab.stream.steps import Clock
 
 

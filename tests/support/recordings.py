@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 import stoplab
-from stoplab.stream.trace_events import read_events
+from stoplab.traces.events import read_events
 
 
 def wait_for_rows(path, rows, going_on):

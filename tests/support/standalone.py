@@ -11,8 +11,8 @@ from pathlib import Path
 import javaproperties
 from docker.models.containers import Container
 
-from stoplab import engine
-from stoplab.stream import cluster, images
+from stoplab.common import engine
+from stoplab.stream.kafka import cluster, images
 
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 

@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 import stoplab
+from stoplab.common.units import duration
 from stoplab.emulation import containers
-from stoplab.units import duration
 
 NAME = "shaped"
 LIMITED = "lossy"

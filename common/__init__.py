@@ -1,0 +1,1 @@
+"""What every part uses: errors, files, YAML documents, units and the Docker engine."""

@@ -1,0 +1,1 @@
+"""The stopping problem: the model, the filter, the rules and their files."""

@@ -1,0 +1,1 @@
+"""The optimal policy, and how far others are from it."""

@@ -1,0 +1,1 @@
+"""Reading logs while they are written."""

@@ -1,0 +1,1 @@
+"""Turning whole log files into a trace."""

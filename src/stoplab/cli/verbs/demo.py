@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stoplab.cli import output
+from stoplab.cli.options import Figures, Ids, Json, Pipeline, Seed, Step
+from stoplab.common.errors import StoplabError
+
+
+def command(
+    out: Annotated[
+        Path | None, typer.Option(help="Folder for the report and what led to it.", show_default="a new one")
+    ] = None,
+    steps: Annotated[int, typer.Option(min=80, help="How many steps to record for the model.")] = 260,
+    recorded: Annotated[bool, typer.Option("--recorded", help="Replay the shipped recording, with no Docker.")] = False,
+    pipeline: Pipeline = "embedded",
+    ids: Ids = "suricata",
+    step: Step = "0.25s",
+    figures: Figures = None,
+    name: Annotated[str | None, typer.Option(help="Name of the demo's lab.", show_default="one of its own")] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """The whole loop on the small lab: up, collect, identify, solve, defend live, report, down."""
+    import os
+    import time
+
+    from stoplab.common.files import unused_path
+    from stoplab.common.units import duration
+    from stoplab.emulation.launch import launch
+    from stoplab.experiments.demo import demo, demo_recorded, verdict
+    from stoplab.reports import style
+
+    began, folder = time.perf_counter(), out or unused_path("stoplab-demo")
+    if figures:
+        style.check_format(figures)
+    for file in ("trace.csv", "model.yaml", "policy.yaml", "report.html", "live"):
+        if (folder / file).exists():
+            raise StoplabError(f"{folder / file} exists. Give the demo another folder with --out.")
+    if recorded:
+        report, facts = demo_recorded(folder, seed, figures)
+        text = "Found {found} of {episodes} intrusions. Mean delay: {delay:.1f} steps. False stops: {false_stops}."
+        output.result(
+            as_json, facts | {"report": report.resolve()}, f"{text.format(**facts)}\nReport: {report.resolve()}"
+        )
+        return
+    options: dict[str, Any] = {"pipeline": pipeline, "ids": ids, "step_seconds": duration(step)}
+    with (
+        launch("small", name=name or f"demo{os.getpid()}", seed=seed, say=output.say, **options) as running,
+        output.progress("Steps") as progress,
+    ):
+        done = demo(running, folder, steps, seed, figures, output.say, progress)
+        output.say("Removing the lab")
+    values = done.evaluation.facts() | {"report": done.report.resolve(), "attacker_cut_off": done.shut_out}
+    values |= {"thresholds": done.solution.thresholds, "seconds": time.perf_counter() - began}
+    output.result(as_json, values, f"{verdict(done)}\nReport: {done.report.resolve()}")

@@ -1,0 +1,68 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stoplab.cli import output
+from stoplab.cli.options import AttackerName, BaselineModel, Figures, Force, Json, Name, Overwrite, Seed, StopActions
+
+
+def command(
+    policy: Annotated[str, typer.Option(help="A policy file, a baseline's name or py:module:object.")],
+    attacker: AttackerName = "novice",
+    episodes: Annotated[int, typer.Option(min=1, help="How many live episodes.")] = 10,
+    model: BaselineModel = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Folder for the trace, results and report.", show_default="a new one")
+    ] = None,
+    stop_actions: StopActions = None,
+    patience: Annotated[int, typer.Option(min=1, help="Cut an episode off after this many steps of intrusion.")] = 200,
+    figures: Figures = None,
+    force: Force = False,
+    overwrite: Overwrite = False,
+    name: Name = "default",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Defend a running lab, and set the result beside the simulated one."""
+    from stoplab.common.files import unused_path
+    from stoplab.emulation.attackers import load_attacker
+    from stoplab.emulation.running import attach
+    from stoplab.experiments.evaluate import evaluate
+    from stoplab.experiments.evaluation_report import evaluation_sections, metric_table
+    from stoplab.experiments.guard import named_policy
+    from stoplab.reports import style
+    from stoplab.reports.page import write_report
+
+    if figures:
+        style.check_format(figures)
+    described, chosen, folder = load_attacker(attacker), named_policy(policy, model), out or unused_path("evaluation")
+    with attach(name) as running, output.progress("Episodes") as progress:
+        evaluation = evaluate(
+            running,
+            chosen,
+            described,
+            episodes,
+            out=folder,
+            stop_actions=stop_actions.split(",") if stop_actions else None,
+            patience=patience,
+            seed=seed,
+            force=force,
+            overwrite=overwrite,
+            progress=progress,
+            say=output.say,
+        )
+        running.reset()
+    facts, report = evaluation.facts(), folder / "report.html"
+    write_report(report, "Stoplab: a policy in the lab", evaluation_sections(evaluation), figures)
+    table = metric_table(facts)
+    lines = [output.table(table.header, table.rows), f"The upper bound on these starts is {facts['upper_bound']:.2f}."]
+    if facts["stop_p95_ms"] is not None:
+        lines.append(
+            f"Stops were in force after {facts['stop_p95_ms']:.0f} ms (p95), {facts['stop_max_ms']:.0f} at most."
+        )
+    lines.append(
+        f"The attacker was shut out in {facts['shut_out']} of {episodes} episodes; {facts['cut_off']} were cut off."
+    )
+    files = {"report": report, "trace": folder / "trace.csv", "results": folder / "results.csv"}
+    output.result(as_json, facts | files, "\n".join([*lines, f"Report: {report}"]))

@@ -1,0 +1,34 @@
+from typing import Annotated
+
+import typer
+
+from stoplab.cli import output
+from stoplab.cli.options import HostName, Json, Name
+
+
+def command(
+    host: HostName,
+    lines: Annotated[int, typer.Option("--lines", "-n", min=0, help="How many of the last lines.")] = 200,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new lines.")] = False,
+    name: Name = "default",
+    as_json: Json = False,
+) -> None:
+    """Print a host's log. The gateway's has the IDS's alerts."""
+    from stoplab.common import engine
+    from stoplab.common.errors import StoplabError
+    from stoplab.emulation import containers
+
+    if follow and as_json:
+        raise StoplabError("--json prints one object, so it cannot --follow.")
+    container = containers.find_node(name, host).id
+    if follow:
+        for chunk in engine.client().api.logs(container, tail=lines, stream=True, follow=True):
+            print(_printable(chunk.decode(errors="replace")), end="", flush=True)
+    else:
+        text = containers.log_tail(container, lines)
+        output.result(as_json, {"host": host, "lines": text.splitlines()}, _printable(text))
+
+
+def _printable(text: str) -> str:
+    """An attacker writes part of a log, and must not steer the terminal."""
+    return "".join(character if character.isprintable() or character in "\n\t" else "?" for character in text)

@@ -1,0 +1,79 @@
+"""The finished episodes of an evaluation that is under way, so that it can go on after a kill."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from stoplab.common.files import write_text
+from stoplab.defender.problem.model_file import describe_model
+from stoplab.defender.problem.policy import Policy
+from stoplab.defender.problem.rules import Custom
+from stoplab.defender.simulator.metrics import Metrics
+from stoplab.experiments.live import AppliedStop
+
+
+@dataclass(frozen=True)
+class EpisodeResult:
+    """One live episode."""
+
+    number: int  # in the trace, which also holds any episode that a fault broke off
+    start: int  # the intrusion's first row, which may lie past the end
+    stops: tuple[AppliedStop, ...]
+    beliefs: tuple[float, ...]
+    metrics: Metrics[float]
+    cut_off: bool  # it ended without the last stop
+    late_steps: int
+    compromised: tuple[str, ...]
+    footholds: tuple[str, ...]  # that the attacker could still get into at the end
+    requests: int
+    served: int
+
+
+class _Content(BaseModel):
+    asked: str | None
+    played: list[EpisodeResult]
+
+
+class Journal:
+    """`settings` are plain values that, with the policy, tell one evaluation from another."""
+
+    def __init__(self, folder: Path, policy: Policy, settings: object) -> None:
+        self.played: list[EpisodeResult] = []
+        self._path = folder / "unfinished.json"
+        self._asked = _digest(policy, settings)
+
+    @property
+    def resumable(self) -> bool:
+        return self._asked is not None
+
+    def resume(self) -> bool:
+        """Take up the episodes of an unfinished run, if it is the same evaluation."""
+        try:
+            found = _Content.model_validate_json(self._path.read_bytes())
+        except (OSError, ValidationError):
+            return False
+        if same := self.resumable and found.asked == self._asked:
+            self.played = found.played
+        return same
+
+    def save(self) -> None:
+        write_text(self._path, _Content(asked=self._asked, played=self.played).model_dump_json())
+
+    def finish(self) -> None:
+        self._path.unlink()
+
+
+def _digest(policy: Policy, settings: object) -> str | None:
+    """None for a user's code, which may have changed since the last run with nothing here to tell."""
+    if isinstance(policy.rule, Custom):
+        return None
+    described = [settings, describe_model(policy.model), policy.rule.model_dump()]
+    return hashlib.sha256(json.dumps(described, default=_plain).encode()).hexdigest()
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray) else str(value)

@@ -1,0 +1,1 @@
+"""A policy that follows live logs and advises."""

@@ -1,0 +1,1 @@
+"""The pipeline through Kafka and Spark."""
