@@ -46,6 +46,29 @@ class Trace:
         return (self[start:end] for start, end in pairwise(self.bounds()))
 
     @property
+    def unlabelled(self) -> bool:
+        return bool((self.intrusion == MISSING).all())
+
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        """`intrusion`, except that a trace with no label at all is taken as quiet."""
+        return np.zeros_like(self.intrusion) if self.unlabelled else self.intrusion
+
+    @property
+    def stops_in_force(self) -> NDArray[np.int64]:
+        """`stops_taken`, with 0 where it is not known."""
+        return np.zeros(len(self), np.int64) if self.stops_taken is None else np.maximum(self.stops_taken, 0)
+
+    @property
+    def from_lab(self) -> bool:
+        return "lab" in self.provenance or self.attacker_action is not None or self.stops_taken is not None
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """The provenance, with the step's length even if only the rows' times tell it."""
+        return self.provenance | {"step_seconds": self.step_seconds}
+
+    @property
     def step_seconds(self) -> float | None:
         """The length of a step, from the provenance or else from the rows' times."""
         if self.provenance.get("step_seconds"):

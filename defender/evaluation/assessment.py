@@ -8,13 +8,14 @@ import numpy as np
 from stoplab.common.errors import StoplabError
 from stoplab.defender.identification.runs import cut, gather
 from stoplab.defender.identification.splicing import Splicer
+from stoplab.defender.problem.fit import check_fit
 from stoplab.defender.problem.model import Model
 from stoplab.defender.problem.policy import Policy
+from stoplab.defender.problem.replayer import Replayer
 from stoplab.defender.problem.rules import UpperBound
-from stoplab.defender.problem.runner import Defender
 from stoplab.defender.simulator.compiled_simulator import patience
-from stoplab.defender.simulator.metrics import Estimate, Metrics, estimate, measure, score
-from stoplab.defender.simulator.simulation import play
+from stoplab.defender.simulator.metrics import Estimate, Metrics, estimate, score
+from stoplab.defender.simulator.simulation import means_by_start
 from stoplab.traces.trace import Trace
 
 SIMULATIONS = 20  # of each episode's start
@@ -26,8 +27,8 @@ class Assessment:
 
     recorded: Metrics[Estimate]
     simulated: Metrics[Estimate]
-    gap: Estimate  # the recorded reward less the simulated, episode by episode
-    shortfall: Estimate  # the reward of a defender who sees the state, less the recorded
+    gap: Estimate  # the recorded reward minus the simulated, episode by episode
+    shortfall: Estimate  # the reward of a defender who sees the state, minus the recorded
     rewards: np.ndarray  # [episode], recorded; the same seed gives the same episodes, so two policies' can be paired
     cut_off: int
     recordings: int  # different intrusions behind the episodes
@@ -40,7 +41,13 @@ class Assessment:
 
 
 def assess(
-    traces: Trace | Sequence[Trace], policy: Policy, episodes: int = 200, seed: int = 0, world: Model | None = None
+    traces: Trace | Sequence[Trace],
+    policy: Policy,
+    episodes: int = 200,
+    seed: int = 0,
+    world: Model | None = None,
+    *,
+    force: bool = False,
 ) -> Assessment:
     """Score `policy` on episodes from `traces`, which its model should never have seen, and in simulation.
 
@@ -49,37 +56,37 @@ def assess(
     world = world or policy.model
     if episodes < 2:
         raise StoplabError("Ask for 2 episodes or more.")
-    quiet, intrusions = cut(gather([traces] if isinstance(traces, Trace) else traces, policy.model.channels))
+    traces = [traces] if isinstance(traces, Trace) else traces
+    for trace in traces:
+        check_fit(policy.model, trace.conditions, force)
+    quiet, intrusions = cut(gather(traces, policy.model.channels))
     splicer = Splicer(quiet, intrusions)
     plan = splicer.episodes(world.intrusion_probability, episodes, seed)
-    defender, scores, cut_off = Defender(policy), [], 0
+    defender, scores, cut_off = Replayer(policy), [], 0
     for number, splice in enumerate(plan):
         onset, start, _ = splice
-        defender.reset(seed + number)
+        defender.begin(seed + number, from_lab=True)
         stops: list[int] = []
         for row in range(start + patience(world)):
             age, taken = row - start, len(stops)
             recorded = splicer.lead_up(splice, -age, taken) if age < 0 else splicer.follow_up(onset, age, taken)
-            if defender.observe(splicer.steps.counts[recorded], intrusion=age >= 0):
+            if defender.take(splicer.steps.counts[recorded], taken, age >= 0):
                 stops.append(row)
             if not defender.stops_left:
                 break
         cut_off += bool(defender.stops_left)
         scores.append(score(world, start, stops, row + 1))
 
-    def simulated(player: Policy) -> np.ndarray:
-        starts = np.repeat([splice.start for splice in plan], SIMULATIONS)
-        metrics = measure(world, play(world, player, len(starts), seed, starts))
-        return np.reshape(metrics, (-1, episodes, SIMULATIONS)).mean(axis=2)
-
-    real, expected = np.transpose(scores), simulated(policy)
+    starts = [splice.start for splice in plan]
+    real, expected = np.transpose(scores), means_by_start(world, policy, starts, SIMULATIONS, seed)
+    bound = means_by_start(world, Policy(world, UpperBound()), starts, SIMULATIONS, seed).reward
     return Assessment(
         recorded=Metrics(*map(estimate, real)),
         simulated=Metrics(*map(estimate, expected)),
         gap=estimate(real[0] - expected[0]),
-        shortfall=estimate(simulated(Policy(world, UpperBound()))[0] - real[0]),
+        shortfall=estimate(bound - real[0]),
         rewards=real[0],
         cut_off=cut_off,
         recordings=min(episodes, len(splicer.onsets)),
-        reuse=sum(splice.start for splice in plan) / int((quiet.steps.stops_taken[quiet.index] == 0).sum() or 1),
+        reuse=sum(starts) / int((quiet.steps.stops_taken[quiet.index] == 0).sum() or 1),
     )

@@ -9,17 +9,24 @@ from typing import Any
 from stoplab.common.errors import StoplabError, choices
 from stoplab.defender.evaluation.baselines import BASELINES, baseline
 from stoplab.defender.problem.model import Model
+from stoplab.defender.problem.model_file import load_model
 from stoplab.defender.problem.policy import Policy
 from stoplab.defender.problem.policy_file import read_policy
 from stoplab.defender.problem.rules import Custom
 
 
-def load_policy(spec: str | Path, model: Model | None = None) -> Policy:
+def needs_model(spec: object) -> bool:
+    """Whether it names a baseline or a user's object, and not a file."""
+    return isinstance(spec, str) and (spec in BASELINES or spec.startswith("py:"))
+
+
+def load_policy(spec: str | Path, model: Model | str | Path | None = None) -> Policy:
     """The policy of a file, of a baseline's name or of ``py:module:object``.
 
     A file carries its own model. The other two run the filter of `model`.
     """
-    if isinstance(spec, str) and (spec in BASELINES or spec.startswith("py:")):
+    model = load_model(model) if isinstance(model, str | Path) else model
+    if isinstance(spec, str) and needs_model(spec):
         if model is None:
             raise StoplabError(f"The policy '{spec}' carries no model. Name one with --model.")
         return baseline(spec, model) if spec in BASELINES else Policy(model, Custom(agent=_user_object(spec)), spec)

@@ -7,19 +7,22 @@ lowest level that makes no more false stops on the held-out episodes than ours d
 import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stoplab.common.errors import StoplabError
+from stoplab.defender.evaluation.baselines import TUNED
 from stoplab.defender.evaluation.replay import replay
 from stoplab.defender.identification.fitting import identification
-from stoplab.defender.identification.quiet_days import THRESHOLDS
-from stoplab.defender.identification.runs import Steps, gather, labels_of
-from stoplab.defender.problem.compiled import kernel
+from stoplab.defender.identification.runs import counts_of, gather
+from stoplab.defender.learner.tuning import CountRule, best_rule
+from stoplab.defender.problem.fit import check_fit
 from stoplab.defender.problem.model import CONTINUE, STOP, Model, regrets
 from stoplab.defender.problem.policy import Policy, threshold_policy
-from stoplab.defender.problem.rules import cusum_scores
+from stoplab.defender.problem.replayer import THRESHOLDS, count_stops, intrusion_ages, is_gap
+from stoplab.defender.problem.rules import MovingSum
 from stoplab.defender.simulator.metrics import estimate
 from stoplab.defender.solver.dynamic_programming import solve
 from stoplab.traces.trace import Trace
@@ -27,9 +30,7 @@ from stoplab.traces.trace import Trace
 OURS = "stoplab"
 FOLDS = 4
 ONE_FOLD_FROM = 200_000  # rows
-WINDOWS = (3, 8, 20, 60)
 ENOUGH_INCIDENTS = 8
-_CUSUM = 0  # in place of a window
 
 
 class Detections(NamedTuple):
@@ -89,22 +90,19 @@ class TraceComparison:
         ours, *others = ((each.name, each.equal.delays) for each in self.contenders if each.equal)
         leads = {name: estimate(delays - ours[1]) for name, delays in others}
         if self.incidents < ENOUGH_INCIDENTS:
-            equal = ", ".join(name for name, lead in leads.items() if lead.mean <= 0)
-            aside = f" On these, a simple rule is as good as ours: {equal}." if equal else ""
-            return f"Too few incidents to tell: {self.incidents}, and it takes {ENOUGH_INCIDENTS}.{aside}"
-        name = next((name for name, lead in leads.items() if lead.mean <= lead.margin), None)
-        if name:
-            return f"A simple rule is as good: at equal false stops, ours leads {name} by {leads[name]} steps."
+            asides = [
+                f" On these, a simple rule is {how} ours: {names}."
+                for sign, how in ((-1, "quicker than"), (0, "as good as"))
+                if (names := ", ".join(name for name, lead in leads.items() if np.sign(lead.mean) == sign))
+            ]
+            return f"Too few incidents to tell: {self.incidents}, and it takes {ENOUGH_INCIDENTS}.{''.join(asides)}"
+        name = min(leads, key=lambda name: leads[name].mean + leads[name].margin)
+        if (lead := leads[name]).mean < -lead.margin:
+            return f"Ours is slower: at equal false stops, {name} is quicker by {lead._replace(mean=-lead.mean)} steps."
+        if name := next((name for name, lead in leads.items() if lead.mean <= lead.margin), ""):
+            return f"A simple rule is as good at equal false stops: {name}'s delay minus ours is {leads[name]} steps."
         name = min(leads, key=lambda name: leads[name].mean)
         return f"Ours is quicker than each simple rule at equal false stops: by {leads[name]} steps than {name}."
-
-
-class _Rival(NamedTuple):
-    """A statistic that adds up each row's increment, over a window or as CUSUM does."""
-
-    label: str
-    window: int
-    increments: Callable[[Steps], np.ndarray]
 
 
 def compare_on_traces(
@@ -114,6 +112,7 @@ def compare_on_traces(
     kind: str = "auto",
     channels: Sequence[str] | None = None,
     seed: int = 0,
+    force: bool = False,
     progress: Callable[[int, int], None] = lambda *_: None,
 ) -> TraceComparison:
     """Compare policies with one stop. `extra` gives more of them to run, from the model of a fold's training part."""
@@ -125,7 +124,10 @@ def compare_on_traces(
         progress(done, len(folds))
         model = identification(training, kind=kind, channels=channels, quiet_days=False).model
         quiet_steps += int((gather(held, channels).intrusion == 0).sum())
-        given = [Contender(policy.name, [], _replayed(held, policy, seed), None) for policy in extra(model)]
+        policies = extra(model)
+        for policy, trace in product(policies, training):
+            check_fit(policy.model, trace.conditions, force)
+        given = [Contender(policy.name, [], _replayed(held, policy, seed), None) for policy in policies]
         results.append(contest(solve(model, seed=seed).policy, training, held) + given)
     return TraceComparison(tuple(map(_pooled, zip(*results, strict=True))), quiet_steps)
 
@@ -133,8 +135,8 @@ def compare_on_traces(
 def contest(policy: Policy, training: Sequence[Trace], held: Sequence[Trace]) -> list[Contender]:
     """A policy with one threshold, and the simple rules tuned on `training`, on the `held` traces."""
     model, ours = policy.model, _ours(policy, held)
-    fitted, judged = gather(training, model.channels), gather(held, model.channels)
-    return [ours, *(_rival(*kind, model, fitted, judged, ours.tuned.false_stops) for kind in _rivals(model))]
+    fitted, judged = _Recorded(training, model), _Recorded(held, model)
+    return [ours, *(_rival(name, model, fitted, judged, ours.tuned.false_stops) for name in TUNED)]
 
 
 def _pooled(folds: Sequence[Contender]) -> Contender:
@@ -148,7 +150,7 @@ def _folds(traces: Sequence[Trace]) -> Iterator[tuple[list[Trace], list[Trace]]]
     """The training and the held-out traces. The end of an intrusion ends an episode, and a lone episode is halved."""
     numbered, episodes = [], 0
     for trace in traces:
-        labels, begins = labels_of(trace), np.zeros(len(trace), int)
+        labels, begins = trace.labels, np.zeros(len(trace), int)
         begins[trace.bounds()[:-1]] = begins[1:][(labels[:-1] == 1) & (labels[1:] == 0)] = 1
         if len(traces) == 1 and begins.sum() == 1:
             begins[(labels == 0).sum() // 2] = 1
@@ -166,7 +168,7 @@ def _folds(traces: Sequence[Trace]) -> Iterator[tuple[list[Trace], list[Trace]]]
 
 
 def _replayed(traces: Sequence[Trace], policy: Policy, seed: int = 0) -> Detections:
-    episodes = [episode for trace in traces for episode in replay(trace, policy, seed)]
+    episodes = [episode for trace in traces for episode in replay(trace, policy, seed, force=True)]
     incidents = [episode for episode in episodes if episode.intrusion_steps]
     delays = [episode.intrusion_steps if episode.delay is None else episode.delay for episode in incidents]
     found = np.array([episode.delay is not None for episode in incidents], bool)
@@ -186,78 +188,46 @@ def _lowest(outcome: Callable[[float], Detections], levels: np.ndarray, false_st
     return outcome(levels[at])
 
 
-def _rivals(model: Model) -> Iterator[tuple[str, list[_Rival]]]:
-    """Each kind of rule, from the simplest, with the variants of it to tune."""
-    scores, names = cusum_scores(model), model.channels
+class _Recorded:
+    """Traces laid out for `count_stops`."""
 
-    def total(group: tuple[str, ...]) -> Callable[[Steps], np.ndarray]:
-        return lambda steps: np.maximum(steps.counts[:, [names.index(name) for name in group]], 0).sum(axis=1) * 1.0
+    def __init__(self, traces: Sequence[Trace], model: Model) -> None:
+        self._model, self.steps = model, gather(traces, model.channels)
+        ages, lengths = map(np.concatenate, zip(*map(intrusion_ages, traces), strict=True))
+        self._ages = ages[~np.concatenate([is_gap(counts_of(trace, model.channels)) for trace in traces])]
+        self._lengths, self._first_stops = lengths, np.empty_like(lengths)
 
-    def evidence(steps: Steps) -> np.ndarray:
-        variant = np.minimum(steps.stops_taken, len(scores) - 1)
-        columns = zip(model.observations.channels, model.observations.layout()[1], steps.counts.T, strict=False)
-        return np.sum([scores[variant, first + each.bins(seen)] * (seen >= 0) for each, first, seen in columns], axis=0)
+    def trial(self, rule: CountRule, rungs: int) -> tuple[Callable[[float], Detections], np.ndarray]:
+        """The rule's results as a function of its level, and rising levels of which the last makes no false stop."""
+        steps, window, incidents = self.steps, getattr(rule, "window", 0), self._lengths > 0
+        increments = rule.increments(self._model, steps.counts, steps.stops_taken)
 
-    groups = list(dict.fromkeys([names, *((name,) for name in names)]))
-    yield "count-threshold", [_Rival(" + ".join(group), 1, total(group)) for group in groups]
-    sums = [(group, window) for group in groups for window in WINDOWS]
-    yield "moving-sum", [_Rival(f"{' + '.join(group)} over {window}", window, total(group)) for group, window in sums]
-    yield "cusum", [_Rival("log-likelihood ratio", _CUSUM, evidence)]
+        def scan(level: float) -> tuple[int, float]:
+            return count_stops(increments, steps.intrusion, steps.episode, window, float(level), self._first_stops)
+
+        def outcome(level: float) -> Detections:
+            false_stops, rows = scan(level)[0], self._first_stops[incidents]
+            return Detections(false_stops, np.where(rows >= 0, self._ages[rows], self._lengths[incidents]), rows >= 0)
+
+        levels = np.geomspace(0.1, np.floor(scan(np.inf)[1]) + 1, rungs)
+        return outcome, np.unique(np.ceil(levels)) if window else levels
 
 
-def _rival(name: str, options: list[_Rival], model: Model, fitted: Steps, judged: Steps, false_stops: int) -> Contender:
-    """The variant and level that would have earned most in training. Of equals, the first and the lowest."""
-    regret, quiet = regrets(model)[:, :, 0], max(1, (fitted.intrusion == 0).sum())
+def _rival(name: str, model: Model, fitted: _Recorded, judged: _Recorded, false_stops: int) -> Contender:
+    """The variant and level that would have earned most in training."""
+    regret, quiet = regrets(model)[:, :, 0], max(1, (fitted.steps.intrusion == 0).sum())
     per_false_stop = regret[0, STOP] / model.intrusion_probability / quiet
 
     def cost(outcome: Detections) -> float:
         return outcome.false_stops * per_false_stop + (outcome.delay or 0) * regret[1, CONTINUE]
 
-    def best_level(rival: _Rival) -> tuple[float, float]:
-        outcome, levels = _runner(rival, fitted, 100)
+    def screen(rule: CountRule) -> tuple[float, float]:
+        outcome, levels = fitted.trial(rule, 100)
         return min((cost(outcome(level)), level) for level in levels)
 
-    (_, level), rival = min(((best_level(rival), rival) for rival in options), key=lambda pair: pair[0][0])
-    outcome, levels = _runner(rival, judged, 5000)
-    return Contender(name, [f"{rival.label} ≥ {level:.4g}"], outcome(level), _lowest(outcome, levels, false_stops))
-
-
-def _runner(rival: _Rival, steps: Steps, rungs: int) -> tuple[Callable[[float], Detections], np.ndarray]:
-    """The rule's outcome as a function of its level, and rising levels of which the last makes no false stop."""
-    increments, begins = rival.increments(steps), np.diff(steps.episode, prepend=-1) != 0
-    episode = begins.cumsum() - 1
-    lengths = np.bincount(episode, steps.intrusion == 1).astype(int)
-    delays = np.empty(len(lengths), np.int64)
-
-    def scan(level: float) -> tuple[int, float]:
-        delays[:] = -1
-        return _scan(increments, steps.intrusion, episode, rival.window, float(level), delays)
-
-    def outcome(level: float) -> Detections:
-        false_stops, found = scan(level)[0], (delays >= 0)[lengths > 0]
-        return Detections(false_stops, np.where(found, delays[lengths > 0], lengths[lengths > 0]), found)
-
-    levels = np.geomspace(0.1, np.floor(scan(np.inf)[1]) + 1, rungs)
-    return outcome, levels if rival.window == _CUSUM else np.unique(np.ceil(levels))
-
-
-@kernel
-def _scan(
-    increments: np.ndarray, labels: np.ndarray, episode: np.ndarray, window: int, level: float, delays: np.ndarray
-) -> tuple[int, float]:
-    """`replay` for these rules, fast enough to try hundreds of levels. Returns the false stops and the quiet peak."""
-    false_stops = fresh = age = 0
-    total = peak = 0.0
-    for row in range(len(increments)):
-        if row and episode[row] != episode[row - 1]:
-            total, fresh, age = 0.0, row, 0
-        total = max(0.0, total + increments[row] - (increments[row - window] if 0 < window <= row - fresh else 0.0))
-        if labels[row] == 0:
-            peak = max(peak, total)
-        if total >= level:
-            false_stops += labels[row] == 0
-            if labels[row] == 1 and delays[episode[row]] < 0:
-                delays[episode[row]] = age
-            total, fresh = 0.0, row + 1
-        age += labels[row] == 1
-    return false_stops, peak
+    rule, level = best_rule(name, model, screen)
+    label = "log-likelihood ratio"
+    if isinstance(rule, MovingSum):
+        label = " + ".join(rule.channels) + f" over {rule.window}" * (rule.window > 1)
+    outcome, levels = judged.trial(rule, 5000)
+    return Contender(name, [f"{label} ≥ {level:.4g}"], outcome(level), _lowest(outcome, levels, false_stops))

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, replace
 from stoplab.common.errors import StoplabError, choices
 from stoplab.defender.identification.choice import Choice, choose
 from stoplab.defender.identification.kinds import KINDS, Fit, fit, observations_of
-from stoplab.defender.identification.origin import is_from_lab, shared_provenance, start_probability
+from stoplab.defender.identification.origin import shared_provenance, start_probability
 from stoplab.defender.identification.quiet_days import try_quiet_days
-from stoplab.defender.identification.runs import Runs, cut, gather, is_unlabelled
+from stoplab.defender.identification.runs import Runs, cut, gather
 from stoplab.defender.problem.model import Model
 from stoplab.defender.problem.threads import one_thread
 from stoplab.traces.trace import Trace
@@ -77,11 +77,11 @@ def identification(
         "quiet_steps": quiet.rows,
         "intrusion_steps": intrusions.rows,
         "intrusions": intrusions.onsets,
-        "unlabelled_taken_as_quiet": any(map(is_unlabelled, traces)),
+        "unlabelled_taken_as_quiet": any(trace.unlabelled for trace in traces),
         "intrusion_probability_from": p_from,
     }
     model = Model(observations, p, stops, provenance=provenance)
-    if quiet_days and "step_seconds" in provenance and not any(map(is_from_lab, traces)):
+    if quiet_days and "step_seconds" in provenance and not any(trace.from_lab for trace in traces):
         record = try_quiet_days(model, choice.design, quiet, intrusions)
         model = replace(model, provenance=provenance | ({"quiet_days": record.model_dump()} if record else {}))
     return Identification(model, choice, quiet, intrusions)

@@ -14,10 +14,6 @@ _INHERITED = ("lab", "ids", "rules", "logs", "attacker", "pipeline", "seed")
 _MUST_AGREE = {"step_seconds": "step lengths", "ids": "IDSs", "logs": "channel definitions (ingest's options)"}
 
 
-def is_from_lab(trace: Trace) -> bool:
-    return "lab" in trace.provenance or trace.attacker_action is not None or trace.stops_taken is not None
-
-
 def shared_provenance(traces: Sequence[Trace], step_seconds: float | None = None) -> dict[str, Any]:
     """Each key's value, or the list of its values if the traces differ in it."""
     if step_seconds is not None and not 0 < step_seconds < math.inf:
@@ -44,6 +40,6 @@ def start_probability(traces: Sequence[Trace], quiet: Runs, intrusions: Runs) ->
         raise StoplabError(f"The traces do not state one intrusion probability: {stated}. Choose it with --p.")
     if stated:
         return float(stated[0]), "the traces' provenance"
-    if any(map(is_from_lab, traces)) or not quiet.rows > 2 * intrusions.rows:
+    if any(trace.from_lab for trace in traces) or not quiet.rows > 2 * intrusions.rows:
         return LAB_PROBABILITY, "the default, since the traces are recorded experiments"
     return min(max(max(intrusions.onsets, 1) / (quiet.rows + 1), RAREST), 0.5), "the intrusions per quiet step"

@@ -10,10 +10,10 @@ from stoplab.defender.identification.kinds import Design, fit, observations_of
 from stoplab.defender.identification.runs import Runs, cut
 from stoplab.defender.problem.belief import Filter
 from stoplab.defender.problem.model import Model
+from stoplab.defender.problem.replayer import THRESHOLDS, false_stops_by_threshold
 
 DAY = 86_400
 FOLDS = 4
-THRESHOLDS = 1 / (1 + np.exp(-np.r_[-5:12:0.5, 12:31.0]))
 RATES = (5, 20, 100)  # alerts a minute that the added attacks raise
 ATTACKS = 24  # of each rate, on each channel
 ATTACKED_CHANNELS = 4
@@ -78,28 +78,6 @@ def try_quiet_days(model: Model, design: Design, quiet: Runs, intrusions: Runs) 
 
 def _totals(counts: np.ndarray) -> np.ndarray:
     return np.maximum(counts, 0).sum(axis=1)
-
-
-def false_stops_by_threshold(belief: Filter, counts: np.ndarray, most: float) -> np.ndarray:
-    """A day's false stops at each threshold, with a fresh start after each. Infinite below one with over `most`."""
-    belief.reset()
-    unbroken = belief.run(counts)
-    stops = np.full(len(THRESHOLDS), np.inf)
-    for level, threshold in reversed(list(enumerate(THRESHOLDS))):
-        high = np.flatnonzero(unbroken >= threshold)
-        stops[level] = 0
-        # Far from where the unbroken belief is high, one that started afresh is not high either.
-        for spell in np.split(high, np.flatnonzero(np.diff(high) > MEMORY) + 1) if len(high) else ():
-            row, end = spell[0], min(spell[-1] + MEMORY, len(counts))
-            while row < end:
-                stops[level] += 1
-                belief.reset()
-                row += len(belief.run(counts[row + 1 : end], until=threshold))
-                if belief.belief < threshold:
-                    break
-        if stops[level] > most:
-            break
-    return stops
 
 
 def _attacked(

@@ -9,6 +9,7 @@ import numpy as np
 from stoplab.common.errors import StoplabError, choices
 from stoplab.defender.identification.bins import Bins
 from stoplab.defender.problem.observations import MAX_CHANNELS
+from stoplab.defender.problem.replayer import is_gap
 from stoplab.traces.trace import MISSING, Trace
 
 LONGEST = 3000  # steps; a longer run is cut, so that part of it can be held out
@@ -114,15 +115,6 @@ class Runs:
         return np.reshape(tallies, (-1, size, width))[..., 1:].astype(float)
 
 
-def labels_of(trace: Trace) -> np.ndarray:
-    """Whether each row is of an intrusion. A trace with no label at all is taken as quiet."""
-    return np.zeros_like(trace.intrusion) if is_unlabelled(trace) else trace.intrusion
-
-
-def is_unlabelled(trace: Trace) -> bool:
-    return bool((trace.intrusion == MISSING).all())
-
-
 def observed_channels(trace: Trace) -> list[str]:
     return [name for name, column in zip(trace.channels, trace.counts.T, strict=True) if (column != MISSING).any()]
 
@@ -133,10 +125,6 @@ def counts_of(trace: Trace, channels: Sequence[str]) -> np.ndarray:
         if name not in trace.channels:
             raise StoplabError(f"A trace lacks the channel '{name}', which is needed. {choices(name, trace.channels)}")
     return np.ascontiguousarray(trace.counts[:, [trace.channels.index(name) for name in channels]])
-
-
-def stops_in_force(trace: Trace) -> np.ndarray:
-    return np.zeros(len(trace), int) if trace.stops_taken is None else np.maximum(trace.stops_taken, 0)
 
 
 def gather(traces: Sequence[Trace], channels: Sequence[str] | None = None) -> Steps:
@@ -151,12 +139,10 @@ def gather(traces: Sequence[Trace], channels: Sequence[str] | None = None) -> St
         lengths, none = np.diff(trace.bounds()), np.zeros(len(trace), int)
         actions = none.astype(object) if trace.attacker_action is None else trace.attacker_action
         episode = np.repeat(np.arange(len(lengths)) + episodes, lengths)
-        parts.append(
-            (counts_of(trace, channels), labels_of(trace), stops_in_force(trace), actions, episode, none + number)
-        )
+        parts.append((counts_of(trace, channels), trace.labels, trace.stops_in_force, actions, episode, none + number))
         episodes += len(lengths)
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    if not columns or not (observed := (columns[0] != MISSING).any(axis=1)).any():
+    if not columns or not (observed := ~is_gap(columns[0])).any():
         raise StoplabError("There are no counts to work on. Give a trace with at least one observed step.")
     numbers: dict[object, int] = {}
     columns[3] = np.array([numbers.setdefault(action, len(numbers)) for action in columns[3].tolist()])

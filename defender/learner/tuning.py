@@ -15,27 +15,34 @@ WINDOWS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
 _SCREENING_STEPS, _POLISHING_STEPS = 1.5e5, 2e6  # for each set of levels tried
 _RUNG = 1.4
 
+CountRule = MovingSum | Cusum
 Cost = Callable[[Floats], float]
 
 
-def tune(name: str, model: Model, seed: int = 0) -> Policy:
-    """The best ``count-threshold``, ``moving-sum`` or ``cusum`` that the search finds, with a level for each stop."""
-    stream = int(np.random.default_rng(seed).integers(2**63))  # not the episodes on which `simulate` will score it
-    ones = (1.0,) * model.stops
+def best_rule(name: str, model: Model, screen: Callable[[CountRule], tuple[float, float]]) -> tuple[CountRule, float]:
+    """The channels and window of a ``count-threshold``, ``moving-sum`` or ``cusum``, and its level.
 
-    @cache
-    def screen(rule: MovingSum | Cusum) -> tuple[float, float]:
-        return _common_level(_cost(model, rule, stream, _SCREENING_STEPS), model.stops)
-
-    rule: MovingSum | Cusum = Cusum(levels=ones)
+    `screen` gives a rule's lowest cost, simulated or recorded, and the level that has it.
+    """
+    screen, ones = cache(screen), (1.0,) * model.stops
+    rule: CountRule = Cusum(levels=ones)
     if name != "cusum":
         groups = dict.fromkeys([model.channels, *((channel,) for channel in model.channels)])
         window = 8 if name == "moving-sum" else 1
         channels = min((MovingSum(channels=each, window=window, levels=ones) for each in groups), key=screen).channels
         windows = WINDOWS if name == "moving-sum" else (1,)
         rule = min((MovingSum(channels=channels, window=each, levels=ones) for each in windows), key=screen)
+    return rule, screen(rule)[1]
+
+
+def tune(name: str, model: Model, seed: int = 0) -> Policy:
+    """The best such rule that a search in simulation finds, with a level for each stop."""
+    stream = int(np.random.default_rng(seed).integers(2**63))  # not the episodes on which `simulate` will score it
+    rule, level = best_rule(
+        name, model, lambda each: _common_level(_cost(model, each, stream, _SCREENING_STEPS), model.stops)
+    )
     cost = _cost(model, rule, stream, _POLISHING_STEPS)
-    levels = np.full(model.stops, screen(rule)[1])
+    levels = np.full(model.stops, level)
     # Move all levels together, then the last few of them, then each alone.
     each = np.eye(model.stops)
     levels = _descend(cost, levels, np.vstack([np.cumsum(each, axis=0)[::-1], each[1:]]))
@@ -43,11 +50,11 @@ def tune(name: str, model: Model, seed: int = 0) -> Policy:
     return Policy(model, tuned, name, {"method": "direct search in simulation", "seed": seed})
 
 
-def _rounded(rule: MovingSum | Cusum, levels: Floats) -> tuple[float, ...]:
+def _rounded(rule: CountRule, levels: Floats) -> tuple[float, ...]:
     return tuple((np.ceil(levels) if isinstance(rule, MovingSum) else np.round(levels, 3)).tolist())
 
 
-def _cost(model: Model, rule: MovingSum | Cusum, stream: int, steps: float) -> Cost:
+def _cost(model: Model, rule: CountRule, stream: int, steps: float) -> Cost:
     """The mean regret as a function of the levels."""
     simulator, table = CompiledSimulator(model, Policy(model, rule)), regrets(model)
     # No belief is filtered here, so hidden regimes cost little.

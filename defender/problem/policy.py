@@ -8,7 +8,7 @@ from stoplab.common.errors import StoplabError
 from stoplab.defender.problem.grid import Intervals
 from stoplab.defender.problem.model import Model
 from stoplab.defender.problem.observations import Integers
-from stoplab.defender.problem.rules import Rule, StoppingSets, Thresholds
+from stoplab.defender.problem.rules import Custom, Rule, StoppingSets, Thresholds
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,11 @@ class Policy:
     def thresholds(self) -> tuple[float, ...] | None:
         """The belief thresholds from one stop left upward, if the rule has them."""
         return self.rule.thresholds if isinstance(self.rule, Thresholds) else None
+
+    @property
+    def is_code(self) -> bool:
+        """Nothing tells whether a user's code has changed since an earlier run, so its results are never reused."""
+        return isinstance(self.rule, Custom)
 
     def columns_for(self, world: Model) -> Integers:
         """Where its channels are in the rows of a model that it is to play against. Refuses one that does not fit."""

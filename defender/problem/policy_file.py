@@ -1,9 +1,13 @@
 """Policy files."""
 
+import hashlib
+import json
 import pkgutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import Field, create_model
 
 from stoplab.common.errors import StoplabError, choices
@@ -17,7 +21,6 @@ from stoplab.defender.problem.model_file import (
     write_versioned,
 )
 from stoplab.defender.problem.policy import Policy
-from stoplab.defender.problem.rules import Custom
 
 # The rules that a file may hold, by kind. Each is imported only when a file names it.
 RULES = {
@@ -39,11 +42,18 @@ class _PolicySection(FileSection):
 
 
 def save_policy(policy: Policy, path: str | Path) -> None:
-    rule = policy.rule.model_dump(exclude_none=True) if not isinstance(policy.rule, Custom) else {}
+    rule = policy.rule.model_dump(exclude_none=True) if not policy.is_code else {}
     if rule.get("kind") not in RULES:
         raise StoplabError(f"The policy '{policy.name}' is code, and a policy file holds none.")
     content = {"provenance": policy.provenance, "name": policy.name, "rule": rule}
     write_versioned(path, content | {"model": describe_model(policy.model)})
+
+
+def identity(policy: Policy) -> str:
+    """A digest of all that decides a policy's stops, except a user's code: see `Policy.is_code`."""
+    rule = policy.name if policy.is_code else policy.rule.model_dump()
+    model = describe_model(replace(policy.model, provenance={}))
+    return hashlib.sha256(json.dumps([model, rule], default=np.ndarray.tolist).encode()).hexdigest()
 
 
 def read_policy(path: Path) -> Policy:

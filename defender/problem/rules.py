@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from stoplab.common.errors import StoplabError, choices
 from stoplab.defender.problem.model import Model
-from stoplab.defender.problem.observations import Floats
+from stoplab.defender.problem.observations import MISSING, Floats, Integers
 
 if TYPE_CHECKING:
     from stoplab.defender.problem.belief import Filter
@@ -141,6 +141,10 @@ class MovingSum(Rule):
     def player(self, model: Model) -> Player:
         return _SumPlayer(self)
 
+    def increments(self, model: Model, counts: Integers, stops_in_force: Integers) -> Floats:
+        """What each of the rows [row, the model's channel] adds to the statistic."""
+        return np.maximum(counts[:, [model.channels.index(name) for name in self.channels]], 0).sum(axis=1) * 1.0
+
 
 class _SumPlayer:
     def __init__(self, rule: MovingSum) -> None:
@@ -166,7 +170,10 @@ class Cusum(Rule):
         check_length(self.levels, model)
 
     def player(self, model: Model) -> Player:
-        return _CusumPlayer(self, model)
+        return CusumPlayer(self, model)
+
+    def increments(self, model: Model, counts: Integers, stops_in_force: Integers) -> Floats:
+        return _log_ratios(model, cusum_scores(model), counts, stops_in_force)
 
 
 def cusum_scores(model: Model) -> Floats:
@@ -175,19 +182,25 @@ def cusum_scores(model: Model) -> Floats:
     return np.log(likelihoods[..., 1] / likelihoods[..., 0])
 
 
-class _CusumPlayer:
+def _log_ratios(model: Model, scores: Floats, counts: Integers, stops_in_force: Integers | int) -> Floats:
+    variant = np.minimum(stops_in_force, len(scores) - 1)
+    columns = zip(model.observations.channels, model.observations.layout()[1], counts.T, strict=False)
+    return np.sum([scores[variant, first + each.bins(seen)] * (seen >= 0) for each, first, seen in columns], axis=0)
+
+
+class CusumPlayer:
+    stops_in_force = 0  # in the row to come; its `Defender` knows
+
     def __init__(self, rule: Cusum, model: Model) -> None:
-        self._levels, self._scores = rule.levels, cusum_scores(model)
-        self._channels = list(zip(model.observations.channels, model.observations.layout()[1], strict=False))
+        self._levels, self._scores, self._model = rule.levels, cusum_scores(model), model
         self.reset(0)
 
     def reset(self, seed: int) -> None:
         self.statistic = 0.0
 
     def act(self, counts: Counts, belief: float, stops_left: int) -> bool:
-        scores = self._scores[min(len(self._levels) - stops_left, len(self._scores) - 1)]
-        seen = ((channel, first, counts[channel.name]) for channel, first in self._channels)
-        step = sum(scores[first + channel.bins(count)] for channel, first, count in seen if count is not None)
+        row = np.array([MISSING if counts[name] is None else counts[name] for name in self._model.channels])
+        step = _log_ratios(self._model, self._scores, row, self.stops_in_force)
         self.statistic = max(0.0, self.statistic + float(step))
         return self.statistic >= self._levels[stops_left - 1]
 

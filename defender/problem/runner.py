@@ -7,7 +7,7 @@ from stoplab.defender.problem.belief import Filter
 from stoplab.defender.problem.model import CONTINUE, STOP, informed_values
 from stoplab.defender.problem.observations import Integers
 from stoplab.defender.problem.policy import Policy
-from stoplab.defender.problem.rules import Counts, Ips, Privileged, UpperBound
+from stoplab.defender.problem.rules import Counts, CusumPlayer, Ips, Privileged, UpperBound
 
 
 def by_name(channels: Sequence[str], counts: Sequence[int] | Integers) -> Counts:
@@ -63,8 +63,11 @@ class Defender:
         if not self.stops_left:
             raise StoplabError("The last stop ended the episode. Call reset() or restart() before the next row.")
         taken = self.policy.model.stops - self.stops_left
+        in_force = taken if stops_in_force is None else stops_in_force
         if not self._opening:
-            self.filter.update(counts, taken if stops_in_force is None else stops_in_force)
+            self.filter.update(counts, in_force)
+        if isinstance(self._player, CusumPlayer):
+            self._player.stops_in_force = in_force
         self._opening = False
         self.filter.expect(self.stops_left)
         if self._player is None:

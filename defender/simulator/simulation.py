@@ -120,6 +120,13 @@ def play(model: Model, policy: Policy, episodes: int, seed: int = 0, starts: Arr
     return _prepare(model, policy).play(seed, 0, episodes, _checked(model, episodes, seed, starts))
 
 
+def means_by_start(model: Model, policy: Policy, starts: ArrayLike, repeats: int, seed: int = 0) -> Metrics[Floats]:
+    """Each metric's mean over `repeats` episodes whose intrusion begins in each of these rows."""
+    repeated = np.repeat(starts, repeats)
+    measured = measure(model, play(model, policy, len(repeated), seed, repeated))
+    return Metrics(*(values.reshape(-1, repeats).mean(axis=1) for values in measured))
+
+
 def sample_episode(model: Model, policy: Policy, seed: int = 0, episode: int = 0, start: int | None = None) -> Episode:
     """One episode in full. The seed and the episode's number fix its start and its counts, whatever the policy."""
     _checked(model, 1, seed, None if start is None else [start])

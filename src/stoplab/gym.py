@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 from stoplab.common.errors import StoplabError
-from stoplab.defender.evaluation.trace_source import TraceSource
 from stoplab.defender.problem.model import Model, RewardFunction
 from stoplab.defender.problem.model_file import load_model
 from stoplab.defender.simulator.environment import StoppingEnv, View
+from stoplab.defender.simulator.trace_source import TraceSource
 from stoplab.defender.simulator.vector_environment import StoppingVectorEnv
 from stoplab.defender.sources import Source
 from stoplab.traces.files import read_trace
@@ -35,6 +35,7 @@ def make_env(
     lab: "RunningLab | None" = None,
     attacker: str | Path = "novice",
     source: Source | None = None,
+    force: bool = False,
 ) -> StoppingEnv:
     """An environment over the simulator, or else over a trace, a running lab or a source of your own."""
     if sum(each is not None for each in (trace, lab, source)) > 1:
@@ -48,7 +49,7 @@ def make_env(
 
             source = LiveSource(lab, attacker, problem.stops, problem.intrusion_probability)
             undo.callback(source.close)
-        env = StoppingEnv(problem, source, observation, reward)
+        env = StoppingEnv(problem, source, observation, reward, force)
         undo.pop_all()
     return env
 

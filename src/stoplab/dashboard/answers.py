@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stoplab.dashboard.events import EventLog
-from stoplab.dashboard.runs import Run, stops_in_force
+from stoplab.dashboard.runs import Run
 from stoplab.dashboard.sources import ExaminedEpisode, topology
 from stoplab.defender.problem.model import MAX_STOPS, Model
 from stoplab.defender.problem.observations import Integers
@@ -24,7 +24,7 @@ def describe_episode(episode: ExaminedEpisode, model: Model | None) -> dict[str,
         "counts": [_column(each) for each in counts.T],
         "intrusion": _column(rows.intrusion),
         "intrusion_start": next(iter(np.flatnonzero(rows.intrusion == 1)), None),
-        "recorded_stops": [] if episode.simulated else np.flatnonzero(np.diff(stops_in_force(rows)) > 0),
+        "recorded_stops": [] if episode.simulated else np.flatnonzero(np.diff(rows.stops_in_force) > 0),
         "afresh": None if episode.simulated else episode.afresh,
         "topology": topology(rows),
         "runs": [_describe_run(run, model, counts) for run in episode.runs if model],
@@ -49,7 +49,7 @@ def describe_step(episode: ExaminedEpisode, row: int) -> dict[str, Any] | None:
         "reasons": episode.runs[0].reasons(row) if episode.runs else None,
         "action": None if rows.attacker_action is None else rows.attacker_action[row],
         "compromised": events.compromised(name, step),
-        "stops_in_force": events.stop_names(name, min(stops_in_force(rows)[row], MAX_STOPS)),
+        "stops_in_force": events.stop_names(name, min(rows.stops_in_force[row], MAX_STOPS)),
         "alerts": events.alerts(name, step),
         "no_alerts": absent or ("Reading the trace's events…" if pending else "No alert and no login in this step."),
         "pending": pending,

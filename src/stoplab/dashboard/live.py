@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from stoplab.common.errors import StoplabError
-from stoplab.dashboard.runs import recorded_run, stops_in_force
+from stoplab.dashboard.runs import recorded_run
 from stoplab.dashboard.sources import EpisodeSelection, ExaminedEpisode, misfit_notices
 from stoplab.dashboard.watched import Watched
 from stoplab.defender.problem.model import Model
@@ -96,7 +96,7 @@ class LiveLab:
         notices = [self._trouble] if self._trouble else []
         notices += misfit_notices(selection.model, rows) if selection.model else []
         # Unless a defender is at work, nothing resets the lab, and spent stops would end the belief for good.
-        afresh = not stops_in_force(rows).any() if selection.afresh is None else selection.afresh
+        afresh = not rows.stops_in_force.any() if selection.afresh is None else selection.afresh
         runs = [recorded_run(rows, policy, afresh, selection.seed) for policy in selection.policies]
         return ExaminedEpisode(watched.number, rows, runs, watched.events, notices=notices, afresh=afresh)
 

@@ -1,4 +1,4 @@
-"""From what the user named to a dashboard: its sources, their models and the policies on offer."""
+"""From what the user named to a dashboard: its sources, their models and the policies to choose from."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -14,7 +14,7 @@ from stoplab.dashboard.server import serving
 from stoplab.dashboard.sources import EpisodeSource, Recording, Simulator, misfit_notices
 from stoplab.dashboard.whatif import solution
 from stoplab.defender.evaluation.baselines import BASELINES, TUNED, baseline
-from stoplab.defender.evaluation.policy_names import load_policy
+from stoplab.defender.evaluation.policy_names import load_policy, needs_model
 from stoplab.defender.identification.fitting import identification
 from stoplab.defender.problem.model import Model
 from stoplab.defender.problem.model_file import load_model
@@ -42,7 +42,7 @@ def serve_dashboard(
     """
     if "ips" in policies:
         raise StoplabError("The ips baseline counts the packets that a lab's IPS drops. Use it with evaluate.")
-    carried = {at: _own(spec) for at, spec in enumerate(policies) if not _needs_model(spec)}
+    carried = {at: _own(spec) for at, spec in enumerate(policies) if not needs_model(spec)}
     if isinstance(model, str | Path):
         name, model = Path(model).stem, load_model(model)
     elif model is None and carried:
@@ -70,10 +70,6 @@ def serve_dashboard(
     return serving(Examiner(sources, labs, options, opening, seed), port)
 
 
-def _needs_model(spec: Policy | str | Path) -> bool:
-    return isinstance(spec, str) and (spec in BASELINES or spec.startswith("py:"))
-
-
 def _own(spec: Policy | str | Path) -> Policy:
     return spec if isinstance(spec, Policy) else replace(load_policy(spec), name=Path(spec).name)
 
@@ -83,7 +79,7 @@ def _fixed(position: int, policy: Policy) -> tuple[str, PolicyOption]:
 
 
 def _named(spec: str, model: Model, seed: int) -> tuple[str, PolicyOption]:
-    """The offer of a baseline or of a user's own object, which is made anew for each model."""
+    """The option for a baseline or of a user's own object, which is made anew for each model."""
     if spec == "optimal":
         return spec, PolicyOption(spec, lambda each: solution(each, seed).policy)
     if spec in BASELINES:

@@ -2,20 +2,18 @@
 
 import threading
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from stoplab.defender.evaluation.replay import replay
 from stoplab.defender.problem.belief import Explanation, Filter
 from stoplab.defender.problem.grid import logit
 from stoplab.defender.problem.model import Model
 from stoplab.defender.problem.observations import Floats, Integers
 from stoplab.defender.problem.policy import Policy
-from stoplab.defender.problem.rules import Custom
-from stoplab.defender.problem.runner import Defender
+from stoplab.defender.problem.replayer import Replayer
 from stoplab.defender.simulator.simulation import sample_episode
 from stoplab.traces.trace import Trace
 
@@ -89,16 +87,12 @@ def _explanation(run: Run, first: int) -> tuple[Integers, Explanation]:
     end = run.restarts[run.restarts > first].min(initial=len(run.rows))
     filtered = first + np.flatnonzero(~np.isnan(run.beliefs[first:end]))
     counts = run.rows.counts[filtered][:, run.policy.model.columns_in(run.rows.channels)]
-    return filtered, Filter(run.policy.model).explain(counts, stops_in_force(run.rows)[filtered])
-
-
-def stops_in_force(rows: Trace) -> Integers:
-    return np.zeros(len(rows), np.int64) if rows.stops_taken is None else np.maximum(rows.stops_taken, 0)
+    return filtered, Filter(run.policy.model).explain(counts, run.rows.stops_in_force[filtered])
 
 
 def one_at_a_time(policy: Policy) -> AbstractContextManager[Any]:
     """A user's policy object keeps its state in itself, so two threads must not play it at once."""
-    return _USERS_CODE if isinstance(policy.rule, Custom) else nullcontext()
+    return _USERS_CODE if policy.is_code else nullcontext()
 
 
 def simulated_run(model: Model, policy: Policy, seed: int, episode: int) -> Run:
@@ -119,22 +113,5 @@ def simulated_run(model: Model, policy: Policy, seed: int, episode: int) -> Run:
 def recorded_run(rows: Trace, policy: Policy, afresh: bool, seed: int) -> Run:
     """With `afresh`, the run that `replay` makes. Without, the one that a lab's defender makes."""
     with one_at_a_time(policy):
-        if not len(rows) or not afresh:
-            return _defended_run(rows, policy, seed)
-        (played,) = replay(rows, policy, seed)
-    stop_rows = np.array([stop.row for stop in played.stops], np.int64)
-    return Run(policy, rows, played.beliefs, played.stop_probabilities, stop_rows, played.restarts)
-
-
-def _defended_run(rows: Trace, policy: Policy, seed: int) -> Run:
-    """Every stop is spent, a false one too."""
-    counts = rows.counts[:, policy.model.columns_in(rows.channels)]
-    beliefs, chances = np.full((2, len(rows)), np.nan)
-    defender, stops = Defender(policy, seed), []
-    for row, (state, taken) in enumerate(zip(rows.intrusion.tolist(), stops_in_force(rows).tolist(), strict=True)):
-        if defender.observe(counts[row], stops_in_force=taken, intrusion=None if state < 0 else bool(state)):
-            stops.append(row)
-        beliefs[row], chances[row] = defender.belief, defender.stop_probability
-        if not defender.stops_left:
-            break
-    return Run(policy, rows, beliefs, chances, np.array(stops, np.int64), np.zeros(0, np.int64))
+        beliefs, chances, stops, restarts = Replayer(policy).play(replace(rows, intrusion=rows.labels), seed, afresh)
+    return Run(policy, rows, beliefs, chances, np.array([row for row, *_ in stops], int), np.array(restarts, int))

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from stoplab.dashboard.events import EventLog, LabEvent
 from stoplab.dashboard.runs import Run, recorded_run, simulated_run
 from stoplab.dashboard.whatif import check_simulable
-from stoplab.defender.identification.origin import is_from_lab
+from stoplab.defender.problem.fit import misfits
 from stoplab.defender.problem.model import Model
 from stoplab.defender.problem.policy import Policy
 from stoplab.defender.simulator.sampling import Sampler
@@ -89,7 +89,7 @@ class Recording:
     def episode(self, selection: EpisodeSelection) -> ExaminedEpisode:
         number = min(selection.number or 1, self.numbers[1])
         rows = self._trace[self._bounds[number - 1] : self._bounds[number]]
-        afresh = not is_from_lab(rows) if selection.afresh is None else selection.afresh
+        afresh = not rows.from_lab if selection.afresh is None else selection.afresh
         runs = [recorded_run(rows, policy, afresh, selection.seed) for policy in selection.policies]
         name = "" if rows.episode[0] == number else f"“{str(rows.episode[0])[:24]}” in the trace"
         return ExaminedEpisode(number, rows, runs, self._events, name, self._notices, afresh)
@@ -114,16 +114,7 @@ class Recording:
 
 def misfit_notices(model: Model, rows: Trace) -> list[str]:
     """A model misreads the counts of another lab, IDS or step length. Looking at how it does so is allowed."""
-    made = rows.provenance | {"step_seconds": rows.step_seconds}
-    notices = []
-    for key, what in (("step_seconds", "steps of {} s"), ("ids", "the IDS {}"), ("lab", "the lab {}")):
-        fitted, here = model.provenance.get(key), made.get(key)
-        if fitted and here and here not in (fitted if isinstance(fitted, list) else [fitted]):
-            notices.append(
-                f"The model was identified with {what.format(fitted)}, and these counts are from {what.format(here)}. "
-                "Do not trust the belief."
-            )
-    return notices
+    return [f"{misfit} Do not trust the belief." for misfit in misfits(model, rows.conditions)]
 
 
 class _Host(BaseModel):

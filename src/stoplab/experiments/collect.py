@@ -44,6 +44,7 @@ def collect(
     seed: int = 0,
     resume: bool = False,
     overwrite: bool = False,
+    force: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
     say: engine.Say = engine.quiet,
 ) -> Trace:
@@ -61,7 +62,7 @@ def collect(
     count = policy.model.stops if policy else stops or len(stop_actions or ()) or attacker.stops
     actions = stop_sequence(labs[0].lab, count, stop_actions)
     attacker.script(labs[0].lab, 0, seed, repeats=True)  # refuses unknown hosts before a file is touched
-    guards = [Guard(policy, lab) if policy else None for lab in labs]
+    guards = [Guard(policy, lab, force) if policy else None for lab in labs]
     provenance = labs[0].provenance | {"attacker": attacker.name, "stop_actions": list(actions), "stops": count}
     provenance |= {"policy": policy and policy.name, "intrusion_probability": intrusion_probability}
     provenance |= {"seed": seed, "steps": steps}

@@ -14,7 +14,7 @@ from stoplab.defender.problem.policy import Policy
 from stoplab.emulation.attackers import load_attacker
 from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
-from stoplab.experiments.guard import Guard, check_fit
+from stoplab.experiments.guard import Guard
 from stoplab.experiments.live import LiveEpisode
 from stoplab.stream.recorder import Recorder
 from stoplab.stream.steps import CHANNELS
@@ -53,12 +53,10 @@ def duel(
     game, script = attacker.game, load_attacker(scenario)
     if episodes < 1:
         raise StoplabError("Ask for at least 1 episode.")
-    if not force:
-        check_fit(policy, running)
     policy.columns_for(game.defenders_model)
     columns, actions = game.model.columns_in(CHANNELS), stop_sequence(running.lab, game.stops)
     script.script(running.lab, 0, seed, repeats=True)  # refuses unknown hosts before a file is touched
-    guard, adversary = Guard(policy, running), Adversary(attacker)
+    guard, adversary = Guard(policy, running, force), Adversary(attacker)
     limit = max_rows or int(np.log(_NEGLIGIBLE) / np.log(game.discount)) + 1
 
     def play(episode: LiveEpisode, seed: int) -> GameEpisode:

@@ -14,15 +14,15 @@ from stoplab.common.errors import StoplabError
 from stoplab.common.files import refuse_overwrite, write_text
 from stoplab.defender.evaluation.baselines import baseline
 from stoplab.defender.identification.splicing import stratified_starts
-from stoplab.defender.problem.observations import Floats, Integers
+from stoplab.defender.problem.observations import Floats
 from stoplab.defender.problem.policy import Policy
-from stoplab.defender.problem.rules import Custom, Ips
-from stoplab.defender.simulator.metrics import Metrics, estimate, measure, score
-from stoplab.defender.simulator.simulation import play
+from stoplab.defender.problem.rules import Ips
+from stoplab.defender.simulator.metrics import Metrics, estimate, score
+from stoplab.defender.simulator.simulation import means_by_start
 from stoplab.emulation.attackers import Attacker, load_attacker
 from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
-from stoplab.experiments.guard import Guard, check_fit
+from stoplab.experiments.guard import Guard
 from stoplab.experiments.journal import EpisodeResult, Journal
 from stoplab.experiments.live import LiveEpisode
 from stoplab.stream.recorder import Recorder
@@ -102,18 +102,16 @@ def evaluate(
     results.csv, both as the episodes go. The same call goes on with an evaluation that was left unfinished there.
     """
     attacker, model = load_attacker(attacker), policy.model
-    if not force:
-        check_fit(policy, running)
     if not 1 <= episodes <= MAX_STEPS * model.intrusion_probability and starts is None:
         raise StoplabError(f"Ask for at least 1 episode, and for no more than would take {MAX_STEPS:,} steps.")
     random = np.random.default_rng(seed)
     rows = stratified_starts(model.intrusion_probability, episodes, random) if starts is None else np.array(starts)
     actions = stop_sequence(running.lab, model.stops, stop_actions)
     attacker.script(running.lab, 0, seed, repeats=True)  # refuses unknown hosts before a file is touched
-    guard = Guard(policy, running)
-    upper_bounds = _simulated(baseline("upper-bound", model), rows, 1, seed).reward
-    replicates = 20 if isinstance(policy.rule, Custom) else REPLICATES
-    simulated = None if isinstance(policy.rule, Ips) else _simulated(policy, rows, replicates, seed)
+    guard = Guard(policy, running, force)
+    upper_bounds = means_by_start(model, baseline("upper-bound", model), rows, 1, seed).reward
+    replicates = 20 if policy.is_code else REPLICATES
+    simulated = None if isinstance(policy.rule, Ips) else means_by_start(model, policy, rows, replicates, seed)
     provenance = running.provenance | {"attacker": attacker.name, "stop_actions": list(actions), "stops": model.stops}
     provenance |= {"policy": policy.name, "intrusion_probability": model.intrusion_probability, "seed": seed}
     plan = list(zip(rows.tolist(), random.integers(2**63, size=len(rows)).tolist(), strict=True))
@@ -170,12 +168,6 @@ def _defend(running: RunningLab, episode: LiveEpisode, guard: Guard, seed: int, 
         state.requests,
         state.served,
     )
-
-
-def _simulated(policy: Policy, starts: Integers, replicates: int, seed: int) -> Metrics[Floats]:
-    repeated = np.repeat(starts, replicates)
-    measured = measure(policy.model, play(policy.model, policy, len(repeated), seed, repeated))
-    return Metrics(*(values.reshape(len(starts), replicates).mean(axis=1) for values in measured))
 
 
 def _results(episodes: Sequence[EpisodeResult], simulated: Metrics[Floats] | None, upper_bounds: Floats) -> str:

@@ -1,8 +1,6 @@
 """A policy on duty in a lab."""
 
-from stoplab.common.errors import StoplabError
-from stoplab.defender.evaluation.policy_names import load_policy
-from stoplab.defender.problem.model_file import load_model
+from stoplab.defender.problem.fit import check_fit
 from stoplab.defender.problem.policy import Policy
 from stoplab.defender.problem.rules import Ips, UpperBound
 from stoplab.defender.problem.runner import Defender
@@ -16,7 +14,8 @@ IPS_STOPS = ("drop_priority_1", "drop_priority_2")  # the IPS baseline drops wha
 class Guard:
     """It passes the counts on, and keeps the true state from every policy but the upper bound."""
 
-    def __init__(self, policy: Policy, running: RunningLab) -> None:
+    def __init__(self, policy: Policy, running: RunningLab, force: bool = False) -> None:
+        check_fit(policy.model, running.provenance, force)
         self._columns = policy.model.columns_in(CHANNELS)
         self._running, self._rule = running, policy.rule
         self.defender = Defender(policy)
@@ -35,19 +34,3 @@ class Guard:
             intrusion=row.intrusion if isinstance(self._rule, UpperBound) else None,
             dropped=self._running.dropped_packets() if isinstance(self._rule, Ips) else None,
         )
-
-
-def check_fit(policy: Policy, running: RunningLab) -> None:
-    """Counts depend on the step's length and on the IDS, so a model made with others would mislead the filter."""
-    for key, what in (("step_seconds", "steps of {} s"), ("ids", "the IDS {}")):
-        learnt, here = policy.model.provenance.get(key), running.provenance[key]
-        if learnt is not None and learnt != here:
-            raise StoplabError(
-                f"The policy was identified with {what.format(learnt)}, and the lab runs with {what.format(here)}. "
-                "Start a lab like the policy's, identify again on this one, or pass --force to go on."
-            )
-
-
-def named_policy(spec: str, model: str | None) -> Policy:
-    """A policy file, or else a baseline or a user's object on the filter of `model`."""
-    return load_policy(spec, load_model(model) if model else None)

@@ -5,13 +5,11 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from stoplab.common.files import write_text
-from stoplab.defender.problem.model_file import describe_model
 from stoplab.defender.problem.policy import Policy
-from stoplab.defender.problem.rules import Custom
+from stoplab.defender.problem.policy_file import identity
 from stoplab.defender.simulator.metrics import Metrics
 from stoplab.experiments.live import AppliedStop
 
@@ -39,12 +37,10 @@ class _Content(BaseModel):
 
 
 class Journal:
-    """`settings` are plain values that, with the policy, tell one evaluation from another."""
-
     def __init__(self, folder: Path, policy: Policy, settings: object) -> None:
         self.played: list[EpisodeResult] = []
         self._path = folder / "unfinished.json"
-        self._asked = _digest(policy, settings)
+        self._asked = fingerprint(policy, settings)
 
     @property
     def resumable(self) -> bool:
@@ -67,13 +63,7 @@ class Journal:
         self._path.unlink()
 
 
-def _digest(policy: Policy, settings: object) -> str | None:
-    """None for a user's code, which may have changed since the last run with nothing here to tell."""
-    if isinstance(policy.rule, Custom):
-        return None
-    described = [settings, describe_model(policy.model), policy.rule.model_dump()]
-    return hashlib.sha256(json.dumps(described, default=_plain).encode()).hexdigest()
-
-
-def _plain(value: object) -> object:
-    return value.tolist() if isinstance(value, np.ndarray) else str(value)
+def fingerprint(policy: Policy, settings: object) -> str | None:
+    """What tells one evaluation from another, or None if nothing can. `settings` are plain values."""
+    described = json.dumps([identity(policy), settings], default=str)
+    return None if policy.is_code else hashlib.sha256(described.encode()).hexdigest()

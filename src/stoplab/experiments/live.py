@@ -148,7 +148,7 @@ class LiveEpisode:
 
 
 class LiveSource:
-    """A running lab as a source of rows for `stoplab.defender.simulator.environment`.
+    """A running lab as a source of rows for a Gymnasium environment.
 
     The intrusion starts with the chance `intrusion_probability` a step. `stops` is their number, or what they do.
     """
@@ -163,7 +163,7 @@ class LiveSource:
         intrusion_probability: float = 0.01,
         patience: int = 200,
     ) -> None:
-        self._running, self._attacker = running, load_attacker(attacker)
+        self._running, self._attacker, self.conditions = running, load_attacker(attacker), running.provenance
         count, chosen = (stops, None) if isinstance(stops, int) else (len(stops), stops)
         self._actions = stop_sequence(running.lab, count, chosen)
         self._probability, self._patience = intrusion_probability, patience

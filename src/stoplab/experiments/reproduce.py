@@ -27,6 +27,7 @@ from stoplab.defender.solver.grading import LearningCurve, learning_curve
 from stoplab.emulation.running import RunningLab
 from stoplab.experiments.collect import collect
 from stoplab.experiments.evaluate import evaluate
+from stoplab.experiments.journal import fingerprint
 from stoplab.traces.files import read_trace
 from stoplab.traces.trace import Trace
 
@@ -123,10 +124,9 @@ def defend(
 
     def play(attacker: str, label: str, policy: Policy) -> dict[str, Any]:
         out = folder / f"live-{attacker}-{label}"
-        asked = {"policy": policy.name, "thresholds": list(policy.thresholds or ()), "episodes": episodes, "seed": seed}
-        asked["steps"] = len(studies[attacker].trace)
+        asked = fingerprint(policy, [episodes, seed, len(studies[attacker].trace)])
         summary = out / "summary.json"
-        if not summary.exists() or json.loads(summary.read_text())["asked"] != asked:
+        if not asked or not summary.exists() or json.loads(summary.read_text())["asked"] != asked:
             lab = idle.get()
             try:
                 say(f"Defending live: {episodes} episodes of {policy.name} against the {attacker}")

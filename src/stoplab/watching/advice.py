@@ -4,9 +4,10 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from stoplab.defender.evaluation.replay import LOOK_BACK, LOW
+import numpy as np
+
 from stoplab.defender.problem.policy import Policy
-from stoplab.defender.problem.runner import Defender
+from stoplab.defender.problem.replayer import LOOK_BACK, LOW, Replayer, is_gap, rising_from
 from stoplab.sensors.dates import iso
 from stoplab.sensors.follow.live_logs import LiveStep
 from stoplab.traces.events import top_causes
@@ -39,7 +40,7 @@ class Adviser:
     def __init__(self, policy: Policy, step: int, cool_down: int, seed: int, memory: Memory | None) -> None:
         """`step` is in microseconds, and `cool_down` in steps."""
         self._step, self._cool_down = step, cool_down
-        self._defender = Defender(policy, seed)
+        self._defender = Replayer(policy, seed)
         self._recent: deque[StepEvidence] = deque(maxlen=LOOK_BACK)
         self._restart()
         if memory:
@@ -59,11 +60,9 @@ class Adviser:
             self._restart()
         counts = {name: live.counts[name] for name in defender.policy.model.channels}
         row = [MISSING if count is None else count for count in counts.values()]
-        stop = False
-        if max(row) != MISSING and cooling:
+        stop = not cooling and defender.take(row)  # with no stop in force: advice changes nothing in the network
+        if cooling and not is_gap(row):
             defender.filter.update(row)
-        elif max(row) != MISSING:
-            stop = defender.observe(row, stops_in_force=0)  # advice changes nothing in the network
         causes = Counter({cause[1:]: count for cause, count in live.causes.items() if cause[0] in counts})
         self._recent.append(StepEvidence(live.step, defender.belief, _largest(causes)))
         line = {
@@ -91,8 +90,7 @@ class Adviser:
     def _rising(self) -> list[StepEvidence]:
         """The steps since the belief was last far below what it is now."""
         recent = list(self._recent)
-        low = [index for index, each in enumerate(recent[:-1]) if each.belief <= LOW * recent[-1].belief]
-        return recent[low[-1] + 1 :] if low else recent
+        return recent and recent[rising_from(np.array([each.belief for each in recent])) :]
 
 
 def _largest(causes: Counter[tuple[str, str]]) -> list[tuple[str, str, int]]:

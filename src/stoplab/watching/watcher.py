@@ -16,7 +16,9 @@ import msgspec
 
 from stoplab.common.errors import StoplabError
 from stoplab.common.files import write_text
+from stoplab.defender.problem.fit import misfits
 from stoplab.defender.problem.policy import Policy
+from stoplab.defender.problem.policy_file import identity
 from stoplab.sensors.channels import Channels
 from stoplab.sensors.dates import SECOND, time_zone
 from stoplab.sensors.follow.live_logs import LiveLogs, Progress, live_names
@@ -63,7 +65,7 @@ def watch(
     The other arguments are the options of ``stoplab watch``, with lengths of time in seconds.
     """
     halt = halt or threading.Event()
-    length, digest = _step_length(policy, step, say), _digest(policy)
+    length, digest = _step_length(policy, step, say), identity(policy)
     channels, fitted_zone = _channels(policy)
     zone = time_zone(timezone or fitted_zone or "local")
     layout = named_layout(columns) if columns else None
@@ -74,7 +76,7 @@ def watch(
     with _locked(state) if state else nullcontext():
         progress, memory = Progress(None if from_start else step_now()), None
         if saved := _load(state):
-            progress, memory = _resumed(saved, digest, length)
+            progress, memory = _resumed(saved, policy, length)
             say(
                 f"Going on from {state}."
                 if memory
@@ -124,8 +126,8 @@ def _step_length(policy: Policy, step: float | None, say: Callable[[str], None])
         fitted = None
     if step is None and not fitted:
         say(f"The policy does not say how long its steps are. Taking {DEFAULT_STEP:g} s; --step sets another.")
-    elif step is not None and fitted and not math.isclose(step, fitted):
-        say(f"The policy was made for steps of {fitted:g} s. With another --step, its beliefs do not hold.")
+    for misfit in misfits(policy.model, {"step_seconds": step}):
+        say(f"{misfit} With another --step, its beliefs do not hold.")
     return step_micros(step if step is not None else fitted or DEFAULT_STEP)
 
 
@@ -148,18 +150,20 @@ def _check_feeds(live: LiveLogs, policy: Policy, say: Callable[[str], None]) -> 
         say(f"None of these logs has {', '.join(unfed)}, which will be missing from every step.")
 
 
-def _digest(policy: Policy) -> str:
+def _first_digest(policy: Policy) -> str:
+    """What the states of release 0.1.0 hold in place of the policy's identity."""
     model = policy.model
     facts = repr((policy.name, policy.thresholds, model.channels, model.stops, model.intrusion_probability))
     return hashlib.sha256(facts.encode() + model.observations.likelihoods().tobytes()).hexdigest()
 
 
-def _resumed(saved: _State, digest: str, length: int) -> tuple[Progress, Memory | None]:
+def _resumed(saved: _State, policy: Policy, length: int) -> tuple[Progress, Memory | None]:
     progress = saved.progress
     if saved.step != length and progress.next_step is not None:
         progress.next_step = progress.next_step * saved.step // length
         progress.pending = [(progress.next_step, [cause for _, causes in progress.pending for cause in causes])]
-    return progress, saved.memory if (saved.policy, saved.step) == (digest, length) else None
+    same = saved.step == length and saved.policy in (identity(policy), _first_digest(policy))
+    return progress, saved.memory if same else None
 
 
 def _load(path: str | Path | None) -> _State | None:

@@ -27,34 +27,36 @@ def command(
     """Record labelled steps, about half of them intrusion. Run it again to go on after a kill."""
     import time
 
+    from stoplab.defender.evaluation.policy_names import load_policy
     from stoplab.emulation.attackers import load_attacker
     from stoplab.emulation.launch import with_copies
     from stoplab.emulation.running import attach
     from stoplab.experiments.collect import collect
-    from stoplab.experiments.guard import check_fit, named_policy
 
-    described, chosen = load_attacker(attacker), policy and named_policy(policy, model)
-    with attach(name) as running:
-        if chosen and not force:
-            check_fit(chosen, running)
-        with with_copies(running, labs - 1, output.say) as every, output.progress("Steps") as progress:
-            began = time.perf_counter()
-            trace = collect(
-                every,
-                described,
-                steps,
-                out=out,
-                policy=chosen or None,
-                stops=stops,
-                stop_actions=stop_actions.split(",") if stop_actions else None,
-                intrusion_probability=p,
-                seed=seed,
-                resume=resume,
-                overwrite=overwrite,
-                progress=progress,
-                say=output.say,
-            )
-            seconds = time.perf_counter() - began
+    described, chosen = load_attacker(attacker), policy and load_policy(policy, model)
+    with (
+        attach(name) as running,
+        with_copies(running, labs - 1, output.say) as every,
+        output.progress("Steps") as progress,
+    ):
+        began = time.perf_counter()
+        trace = collect(
+            every,
+            described,
+            steps,
+            out=out,
+            policy=chosen or None,
+            stops=stops,
+            stop_actions=stop_actions.split(",") if stop_actions else None,
+            intrusion_probability=p,
+            seed=seed,
+            resume=resume,
+            overwrite=overwrite,
+            force=force,
+            progress=progress,
+            say=output.say,
+        )
+        seconds = time.perf_counter() - began
     late = int(trace.late.sum()) if trace.late is not None else 0
     if late > 0.01 * len(trace):
         output.say(

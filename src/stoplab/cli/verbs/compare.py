@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stoplab.cli import output
-from stoplab.cli.options import Channels, HtmlReport, Json, Kind, Overwrite, Seed
+from stoplab.cli.options import Channels, Force, HtmlReport, Json, Kind, Overwrite, Seed
 from stoplab.common.errors import StoplabError
 from stoplab.common.files import refuse_overwrite
 
@@ -27,6 +27,7 @@ def command(
     episodes: Annotated[int | None, typer.Option(min=2, help="How many episodes of a model to simulate.")] = None,
     report: HtmlReport = None,
     overwrite: Overwrite = False,
+    force: Force = False,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -40,7 +41,7 @@ def command(
     elif episodes:
         raise StoplabError("--episodes is for a model. On traces, each recorded episode is held out in turn.")
     else:
-        values, text = _on_traces(sources, policy or [], kind, channel or [], report, seed)
+        values, text = _on_traces(sources, policy or [], kind, channel or [], report, seed, force)
     output.result(as_json, values | {"report": report}, text + (f"\nWrote {report}." if report else ""))
 
 
@@ -67,7 +68,7 @@ def _on_model(
 
 
 def _on_traces(
-    paths: list[str], specs: list[str], kind: str, channels: list[str], report: Path | None, seed: int
+    paths: list[str], specs: list[str], kind: str, channels: list[str], report: Path | None, seed: int, force: bool
 ) -> tuple[dict[str, Any], str]:
     from stoplab.defender.evaluation.trace_comparison import compare_on_traces
     from stoplab.traces.files import read_trace
@@ -75,7 +76,13 @@ def _on_traces(
     traces, names = [read_trace(path) for path in paths], [name.lower() for name in channels]
     with output.progress("Folds") as progress:
         comparison = compare_on_traces(
-            traces, lambda model: _given(specs, model), kind=kind, channels=names, seed=seed, progress=progress
+            traces,
+            lambda model: _given(specs, model),
+            kind=kind,
+            channels=names,
+            seed=seed,
+            force=force,
+            progress=progress,
         )
     if report:
         from stoplab.reports.comparison import write_trace_comparison

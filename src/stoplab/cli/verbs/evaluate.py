@@ -26,17 +26,17 @@ def command(
 ) -> None:
     """Defend a running lab, and set the result beside the simulated one."""
     from stoplab.common.files import unused_path
+    from stoplab.defender.evaluation.policy_names import load_policy
     from stoplab.emulation.attackers import load_attacker
     from stoplab.emulation.running import attach
     from stoplab.experiments.evaluate import evaluate
     from stoplab.experiments.evaluation_report import evaluation_sections, metric_table
-    from stoplab.experiments.guard import named_policy
     from stoplab.reports import style
     from stoplab.reports.page import write_report
 
     if figures:
         style.check_format(figures)
-    described, chosen, folder = load_attacker(attacker), named_policy(policy, model), out or unused_path("evaluation")
+    described, chosen, folder = load_attacker(attacker), load_policy(policy, model), out or unused_path("evaluation")
     with attach(name) as running, output.progress("Episodes") as progress:
         evaluation = evaluate(
             running,

@@ -51,8 +51,7 @@ def command(
 ) -> None:
     """Solve the game against an attacker who adapts, or exploit a policy."""
     from stoplab.common.files import refuse_overwrite
-    from stoplab.defender.evaluation.baselines import BASELINES
-    from stoplab.defender.evaluation.policy_names import load_policy
+    from stoplab.defender.evaluation.policy_names import load_policy, needs_model
     from stoplab.defender.game.equilibrium import best_response, game_of
     from stoplab.defender.game.game import Game
     from stoplab.defender.game.play import simulate_game
@@ -81,7 +80,7 @@ def command(
     world = load_model(model)
     game, defender = Game(world, **settings), None
     if policy:
-        if policy in BASELINES or policy.startswith("py:"):
+        if needs_model(policy):
             defender = load_policy(policy, replace(world, stops=stops) if stops else world)
         else:
             defender = load_policy(policy, game.defenders_model if stops else None)

@@ -7,7 +7,6 @@ import typer
 
 from stoplab.cli import output
 from stoplab.cli.options import BaselineModel, Force, Json, Seed
-from stoplab.common.errors import StoplabError
 
 if TYPE_CHECKING:
     from stoplab.defender.evaluation.replay import Replayed
@@ -27,14 +26,10 @@ def command(
 ) -> None:
     """Run a policy over a recorded trace."""
     from stoplab.defender.evaluation.replay import replay
-    from stoplab.defender.identification.runs import is_unlabelled
     from stoplab.traces.files import read_trace
 
     recorded = read_trace(trace)
-    chosen = _policy(policy, model, recorded)
-    if not force:
-        _check_alike(chosen, recorded)
-    episodes = replay(recorded, chosen, seed)
+    episodes = replay(recorded, _policy(policy, model, recorded), seed, force=force)
     stops = iter(_stops(trace, recorded, episodes))
     rows: list[dict[str, Any]] = [
         {
@@ -53,32 +48,19 @@ def command(
         "intrusions": sum(episode.intrusion_steps > 0 for episode in episodes),
         "found": len(delays),
         "mean_delay": sum(delays) / len(delays) if delays else None,
-        "unlabelled_taken_as_quiet": is_unlabelled(recorded),
+        "unlabelled_taken_as_quiet": recorded.unlabelled,
     }
     output.result(as_json, values, "" if as_json else _describe(values))
 
 
 def _policy(spec: str, model: str | None, trace: "Trace") -> "Policy":
-    from stoplab.defender.evaluation.baselines import BASELINES
-    from stoplab.defender.evaluation.policy_names import load_policy
+    from stoplab.defender.evaluation.policy_names import load_policy, needs_model
     from stoplab.defender.identification.fitting import identification
-    from stoplab.defender.problem.model_file import load_model
 
-    if model or not (spec in BASELINES or spec.startswith("py:")):
-        return load_policy(spec, load_model(model) if model else None)
+    if model or not needs_model(spec):
+        return load_policy(spec, model)
     output.say("No --model is given, so one is fitted to this very trace, which flatters a policy that uses it.")
     return load_policy(spec, identification(trace, quiet_days=False).model)
-
-
-def _check_alike(policy: "Policy", trace: "Trace") -> None:
-    recorded = {"step_seconds": trace.step_seconds, "ids": trace.provenance.get("ids")}
-    for key, value in recorded.items():
-        made_for = policy.model.provenance.get(key)
-        if None not in (value, made_for) and value != made_for:
-            raise StoplabError(
-                f"The policy was identified with {key} {made_for}, and the trace has {value}, so their counts mean "
-                "different things. Use a policy made for such traces, or pass --force."
-            )
 
 
 def _stops(path: Path, trace: "Trace", episodes: list["Replayed"]) -> list[dict[str, Any]]:

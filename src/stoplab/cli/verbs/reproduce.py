@@ -31,7 +31,6 @@ def command(
     from stoplab.common.files import write_text
     from stoplab.common.units import duration
     from stoplab.defender.evaluation.policy_names import load_policy
-    from stoplab.defender.problem.model_file import load_model
     from stoplab.defender.problem.policy_file import save_policy
     from stoplab.emulation.launch import launch, with_copies
     from stoplab.emulation.teardown import down
@@ -45,7 +44,7 @@ def command(
     if steps < reproduce.FEWEST_STEPS:
         raise StoplabError(f"The experiment needs --steps {reproduce.FEWEST_STEPS} or more.")
     if policy and policy != "ppo":
-        load_policy(policy, load_model("three-channels"))  # a mistake shows now, and not after the recording
+        load_policy(policy, "three-channels")  # a mistake shows now, and not after the recording
     with ExitStack() as held:
         if recorded:
             running, traces = [], {attacker: reproduce.recorded_trace(attacker) for attacker in reproduce.ATTACKERS}

@@ -32,13 +32,12 @@ def command(
 ) -> None:
     """Follow live logs, and print the belief and the stops that a policy would take. It blocks nothing."""
     from stoplab.defender.evaluation.policy_names import load_policy
-    from stoplab.defender.problem.model_file import load_model
     from stoplab.watching.watcher import default_state, watch
 
     halt = threading.Event()
     advice = watch(
         logs,
-        load_policy(policy, load_model(model) if model else None),
+        load_policy(policy, model),
         step=duration(step) if step else None,
         cool_down=duration(cool_down),
         state=state or default_state(logs, policy),

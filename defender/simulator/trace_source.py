@@ -12,7 +12,8 @@ class TraceSource:
         if not len(trace):
             raise StoplabError("The trace has no rows.")
         self.channels = tuple(trace.channels)
-        self._trace = trace
+        self.conditions, self.from_lab = trace.conditions, trace.from_lab
+        self._trace, self._in_force = trace, trace.stops_in_force
         self._bounds = trace.bounds()
         self._episode = -1
 
@@ -24,9 +25,8 @@ class TraceSource:
         row, trace = next(self._rows, None), self._trace
         if row is None:
             return None
-        in_force = 0 if trace.stops_taken is None else max(int(trace.stops_taken[row]), 0)
         intrusion = bool(trace.intrusion[row]) if trace.intrusion[row] >= 0 else None
-        return Row(trace.counts[row].copy(), intrusion, in_force)
+        return Row(trace.counts[row].copy(), intrusion, int(self._in_force[row]))
 
     def stop(self) -> None:
         """The rows were recorded without it."""
