@@ -1,4 +1,4 @@
-"""Reading the YAML files that users write, with errors that name the place in the file."""
+"""Reading the text and YAML files that users write, with errors that name the place in the file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,15 +71,28 @@ class Document:
             raise self.error(place, message) from None
 
 
-def read_document(path: str | Path) -> Document:
-    path = Path(path)
+def read_limited(path: Path, limit: int, kind: str) -> bytes:
+    """The bytes of a user's file, or an error if there are more than `limit`."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(limit + 1)
     except OSError as error:
         raise StoplabError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
-        raise StoplabError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a YAML file.")
+    if len(content) > limit:
+        raise StoplabError(f"{path} is over the limit of {limit >> 20} MiB for {kind}.")
+    return content
+
+
+def read_text(path: Path, limit: int, kind: str) -> str:
+    try:
+        return read_limited(path, limit, kind).decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise StoplabError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_document(path: str | Path) -> Document:
+    path = Path(path)
+    content = read_limited(path, MAX_BYTES, "a YAML file")
     try:
         _check_shape(content)
         loader = yaml.CSafeLoader(content)

@@ -60,10 +60,10 @@ def client() -> docker.DockerClient:
         connected = docker.from_env(version="auto", timeout=120, max_pool_size=32)
     except DockerException as error:
         if "PermissionError" in str(error):
-            mend = "Join the docker group (sudo usermod -aG docker $USER) and log in again"
+            advice = "Join the docker group (sudo usermod -aG docker $USER) and log in again"
         else:
-            mend = "Start it, set DOCKER_HOST, or let scripts/demo.sh install one"
-        raise StoplabError(f"No Docker engine answers. {mend}.") from error
+            advice = "Start it, set DOCKER_HOST, or let scripts/demo.sh install one"
+        raise StoplabError(f"No Docker engine answers. {advice}.") from error
     # docker-py would send a build every stored login, and fails if a credential helper does. No build needs one.
     connected.api._set_auth_headers = lambda headers: None  # type: ignore[attr-defined]
     return connected

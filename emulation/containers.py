@@ -203,8 +203,8 @@ def execute(lab: str, node: str, command: Sequence[str], user: str = "root") -> 
 
 def no_such_lab(name: str) -> StoplabError:
     others = sorted({found.lab for found in find()})
-    mend = f"These are: {', '.join(others)}. Pick one with --name." if others else "Start one with 'stoplab up'."
-    return StoplabError(f"No lab named '{name}' is running. {mend}")
+    advice = f"These are: {', '.join(others)}. Pick one with --name." if others else "Start one with 'stoplab up'."
+    return StoplabError(f"No lab named '{name}' is running. {advice}")
 
 
 def log_tail(container: str, lines: int = 15) -> str:

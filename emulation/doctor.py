@@ -27,7 +27,7 @@ class Check:
     name: str
     ok: bool
     needed: bool  # by every lab, as against by one feature
-    detail: str  # what was found, or how to mend it
+    detail: str  # what was found, or how to fix it
 
 
 def diagnose(say: engine.Say = engine.quiet) -> Iterator[Check]:
@@ -82,8 +82,8 @@ def _snort() -> Check:
     return Check("snort", True, False, f"Snort from {image} started inline and raised an alert.")
 
 
-def _optional(name: str, found: bool, mend: str) -> Check:
-    return Check(name, found, False, "It is there." if found else mend)
+def _optional(name: str, found: bool, advice: str) -> Check:
+    return Check(name, found, False, "It is there." if found else advice)
 
 
 def _engine() -> str:

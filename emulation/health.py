@@ -14,7 +14,7 @@ def lab_status(name: str) -> dict[str, Any]:
         with attach(name) as running:
             status |= {key: running.provenance[key] for key in ("lab", "ids", "pipeline", "step_seconds")}
             status["hosts"] = running.hosts
-            problems += [f"{host} waits for {trouble}" for host, trouble in running.not_ready().items()]
+            problems += [f"{host} waits for {awaited}" for host, awaited in running.not_ready().items()]
             if running.record.on_cluster:
                 from stoplab.stream.kafka import cluster
 

@@ -2,10 +2,10 @@
 
 import os
 import re
-from pathlib import Path
 
 from stoplab import configs
 from stoplab.common import engine
+from stoplab.common.documents import read_text
 from stoplab.common.errors import StoplabError
 from stoplab.emulation.layout import IDS_FOLDER, IDS_LINKS
 from stoplab.emulation.record import Ids
@@ -60,15 +60,5 @@ def causes(log: str) -> str:
 
 def rules_text(lab: Lab, ids: Ids) -> str:
     bundled = [configs.FOLDER / "rules" / "lab.rules"] if lab.rules.bundled else []
-    return "\n".join(map(_read, [*bundled, *lab.rules.both, *getattr(lab.rules, ids)]))
-
-
-def _read(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_RULE_BYTES:
-            raise StoplabError(f"{path} is over the limit of {MAX_RULE_BYTES >> 20} MiB for a rule file.")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise StoplabError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise StoplabError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    paths = [*bundled, *lab.rules.both, *getattr(lab.rules, ids)]
+    return "\n".join(read_text(path, MAX_RULE_BYTES, "a rule file") for path in paths)

@@ -133,7 +133,7 @@ class RunningLab:
             name: "its agent" if isinstance(answer, grpc.RpcError) else answer.waiting_for
             for name, answer in answers.items()
         }
-        return {name: trouble for name, trouble in found.items() if trouble}
+        return {name: awaited for name, awaited in found.items() if awaited}
 
     def close(self) -> None:
         """Let go of the lab, and leave it running."""

@@ -104,7 +104,7 @@ def _await_ready(running: RunningLab) -> None:
             looked = time.monotonic()
             _raise_if_dead(running.record)
         if looked > deadline:
-            waits = "; ".join(f"{name} waits for {trouble}" for name, trouble in not_ready.items())
+            waits = "; ".join(f"{name} waits for {awaited}" for name, awaited in not_ready.items())
             kind = ids.IdsError if not_ready == {"gateway": NO_ALERT} else StoplabError
             raise kind(f"The lab was not ready after {READY_SECONDS} s: {waits}.")
         time.sleep(0.05)

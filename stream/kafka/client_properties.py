@@ -6,6 +6,7 @@ from pathlib import Path
 
 import javaproperties
 
+from stoplab.common.documents import read_text
 from stoplab.common.errors import StoplabError, choices
 from stoplab.stream.kafka.access import LOGIN_MODULES, Access
 
@@ -23,16 +24,8 @@ def load_access(bootstrap: str, path: str | Path | None = None) -> Access:
         return Access(bootstrap)
     path = Path(path)
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MiB.")
-        settings = javaproperties.loads(content.decode("utf-8-sig"))
+        settings = javaproperties.loads(read_text(path, MAX_BYTES, "Kafka's settings"))
         return _access(bootstrap, {key: value.strip() for key, value in settings.items()}, path.parent)
-    except OSError as error:
-        raise StoplabError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise StoplabError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except javaproperties.InvalidUEscapeError:
         raise StoplabError(f"{path} has a backslash before a 'u'. Write each backslash twice.") from None
     except ValueError as error:
@@ -42,7 +35,7 @@ def load_access(bootstrap: str, path: str | Path | None = None) -> Access:
 def _access(bootstrap: str, settings: dict[str, str], folder: Path) -> Access:
     protocol = settings.get("security.protocol", "").upper()
     if protocol not in PROTOCOLS:  # Kafka's default, plain text, would hide a misspelt key
-        raise ValueError(f"security.protocol must be one of {', '.join(PROTOCOLS)}.")
+        raise ValueError(f"security.protocol must be one of {', '.join(PROTOCOLS)}, with no quotes.")
     tls = protocol.endswith("SSL")
     if tls and (key := next((key for key in settings if key.startswith(CLIENT_CERTIFICATE)), None)):
         raise ValueError(f"{key}: client certificates are not supported. Log in with SASL.")

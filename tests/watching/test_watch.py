@@ -139,6 +139,8 @@ def test_a_state_of_version_1_opens(tmp_path, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: START.timestamp() + 121)
     (line,) = watch([tmp_path / "fast.log"], policy(), once=True, state=state)
     assert (line["time"], line["counts"]) == ("2024-03-15T00:01:00Z", {"severe": 3})
+    prior = 0.1 + 0.9 * 0.01  # from the stored belief
+    assert line["belief"] == pytest.approx(0.6 * prior / (0.6 * prior + 0.001 * (1 - prior)))
     state.write_text('{"format": 2}')
     with pytest.raises(StoplabError, match="newer release"):
         list(watch([tmp_path / "fast.log"], policy(), once=True, state=state))

@@ -1,4 +1,4 @@
-"""Answering the page: which source, model and policies a question stands for."""
+"""Answering the page: which source, model and policies a request stands for."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ from stoplab.common.errors import StoplabError
 from stoplab.dashboard import whatif
 from stoplab.dashboard.answers import describe_episode, describe_step
 from stoplab.dashboard.live import Labs
-from stoplab.dashboard.questions import EpisodeRequest, StepRequest
+from stoplab.dashboard.requests import EpisodeRequest, StepRequest
 from stoplab.dashboard.sources import EpisodeSelection, EpisodeSource, ExaminedEpisode
 from stoplab.defender.problem.model import Model
 from stoplab.defender.problem.policy import Policy
@@ -52,57 +52,57 @@ class Examiner:
             "opening": self._opening,
         }
 
-    def episode(self, question: EpisodeRequest) -> dict[str, Any]:
-        source, selection = self._resolve(question)
+    def episode(self, request: EpisodeRequest) -> dict[str, Any]:
+        source, selection = self._resolve(request)
         episode, model = _played(source, source.revision, selection), selection.model
         notices = [*episode.notices]
         if not model:
             notices.append(NO_MODEL)
-        elif question.rival and len(selection.policies) == 1:
-            notices.append(f"{self._options[question.rival].label} is for another number of stops, so it is left out.")
+        elif request.rival and len(selection.policies) == 1:
+            notices.append(f"{self._options[request.rival].label} is for another number of stops, so it is left out.")
         return describe_episode(episode, model) | {
             "first_episode": source.numbers[0],
             "last_episode": source.numbers[1],
-            "live": question.source.startswith("lab:"),
+            "live": request.source.startswith("lab:"),
             "parameters": model and whatif.parameters(model),
             "notices": notices,
         }
 
-    def step(self, question: StepRequest) -> dict[str, Any] | None:
-        source, selection = self._resolve(question)
-        return describe_step(_played(source, source.revision, selection), question.row)
+    def step(self, request: StepRequest) -> dict[str, Any] | None:
+        source, selection = self._resolve(request)
+        return describe_step(_played(source, source.revision, selection), request.row)
 
-    def what_if(self, question: EpisodeRequest) -> dict[str, Any] | None:
-        _, selection = self._resolve(question)
+    def what_if(self, request: EpisodeRequest) -> dict[str, Any] | None:
+        _, selection = self._resolve(request)
         by_role = dict(zip(("ours", "rival"), selection.policies, strict=False))
         return whatif.consequences(selection.model, by_role, selection.seed) if selection.model else None
 
     def warm_up(self) -> None:
         """Load the compiled code while the user reaches for the browser. The page will show any error."""
-        question = EpisodeRequest.model_validate(self._opening)
+        request = EpisodeRequest.model_validate(self._opening)
         with suppress(StoplabError):
-            self.episode(question)
-            self.what_if(question)
+            self.episode(request)
+            self.what_if(request)
 
     def close(self) -> None:
         self._labs.close()
 
-    def _resolve(self, question: EpisodeRequest) -> tuple[EpisodeSource, EpisodeSelection]:
-        kind, _, name = question.source.partition(":")
-        source = self._labs.watch(name) if kind == "lab" else self._sources.get(question.source)
+    def _resolve(self, request: EpisodeRequest) -> tuple[EpisodeSource, EpisodeSelection]:
+        kind, _, name = request.source.partition(":")
+        source = self._labs.watch(name) if kind == "lab" else self._sources.get(request.source)
         if source is None:
             raise StoplabError(f"This dashboard has no source '{name}'. Choose another one.")
-        model = whatif.changed(source.model, question.changes) if source.model else None
-        policies = self._policies(question, model) if model else ()
-        return source, EpisodeSelection(question.episode, model, policies, question.afresh, self._seed)
+        model = whatif.changed(source.model, request.changes) if source.model else None
+        policies = self._policies(request, model) if model else ()
+        return source, EpisodeSelection(request.episode, model, policies, request.afresh, self._seed)
 
-    def _policies(self, question: EpisodeRequest, model: Model) -> tuple[Policy, ...]:
-        ours = self._policy(question.policy, model)
+    def _policies(self, request: EpisodeRequest, model: Model) -> tuple[Policy, ...]:
+        ours = self._policy(request.policy, model)
         if ours.model.stops != model.stops:
             raise StoplabError(f"{ours.name} is for {ours.model.stops} stops, not {model.stops}. Choose another.")
-        if question.thresholds is not None:
-            ours = _moved(ours, question.thresholds)
-        rivals = [self._policy(question.rival, model)] if question.rival else []
+        if request.thresholds is not None:
+            ours = _moved(ours, request.thresholds)
+        rivals = [self._policy(request.rival, model)] if request.rival else []
         return ours, *(rival for rival in rivals if rival.model.stops == model.stops)
 
     def _policy(self, id: str, model: Model) -> Policy:

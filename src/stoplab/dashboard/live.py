@@ -77,7 +77,7 @@ def _running_labs() -> list[str]:
 class LiveLab:
     def __init__(self, name: str, model: Model | None) -> None:
         self.model, self.revision = model, 0
-        self._name, self._trouble = name, ""
+        self._name, self._problem = name, ""
         self._episodes = deque([Watched(1, {})])
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._follow, name=f"lab {name}", daemon=True)
@@ -93,7 +93,7 @@ class LiveLab:
             later = (each for each in self._episodes if selection.number and each.number >= selection.number)
             watched = next(later, self._episodes[-1])
             rows = watched.trace()
-        notices = [self._trouble] if self._trouble else []
+        notices = [self._problem] if self._problem else []
         notices += misfit_notices(selection.model, rows) if selection.model else []
         # Unless a defender is at work, nothing resets the lab, and spent stops would end the belief for good.
         afresh = not rows.stops_in_force.any() if selection.afresh is None else selection.afresh
@@ -158,7 +158,7 @@ class LiveLab:
             self._episodes[-1].add(step, events, running.clock, state)
             self.revision += 1
 
-    def _report(self, trouble: str) -> None:
+    def _report(self, problem: str) -> None:
         with self._lock:
-            self.revision += trouble != self._trouble
-            self._trouble = trouble
+            self.revision += problem != self._problem
+            self._problem = problem

@@ -23,7 +23,7 @@ from starlette.types import ASGIApp
 from stoplab.common.errors import StoplabError
 from stoplab.dashboard.examiner import Examiner
 from stoplab.dashboard.guard import guarded
-from stoplab.dashboard.questions import EpisodeRequest, StepRequest
+from stoplab.dashboard.requests import EpisodeRequest, StepRequest
 
 ADDRESS = "127.0.0.1"
 MAX_QUESTION_BYTES = 65_536
@@ -79,11 +79,11 @@ def application(examiner: Examiner, token: str) -> ASGIApp:
 def _answering(path: str, schema: type[BaseModel], answer: Callable[[Any], Any]) -> Route:
     async def endpoint(request: Request) -> Response:
         try:
-            question = schema.model_validate_json(await request.body())
+            parsed = schema.model_validate_json(await request.body())
         except ValidationError as invalid:
             problem = invalid.errors()[0]
-            raise StoplabError(f"{'.'.join(map(str, problem['loc'])) or 'The question'}: {problem['msg']}.") from None
-        return _json(await run_in_threadpool(answer, question))
+            raise StoplabError(f"{'.'.join(map(str, problem['loc'])) or 'The request'}: {problem['msg']}.") from None
+        return _json(await run_in_threadpool(answer, parsed))
 
     return Route(path, endpoint, methods=["POST"], max_body_size=MAX_QUESTION_BYTES)
 

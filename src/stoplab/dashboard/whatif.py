@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from stoplab.common.errors import StoplabError
-from stoplab.dashboard.questions import Changes
+from stoplab.dashboard.requests import Changes
 from stoplab.dashboard.runs import one_at_a_time
 from stoplab.defender.evaluation.baselines import baseline
-from stoplab.defender.learner.spsa import affordable
 from stoplab.defender.problem.model import Model, Rewards, upper_bound
 from stoplab.defender.problem.observations import Floats, InvalidModel
 from stoplab.defender.problem.policy import Policy, threshold_policy
-from stoplab.defender.simulator.compiled_simulator import COMPILED_RULES
+from stoplab.defender.simulator.compiled_simulator import COMPILED_RULES, affordable
 from stoplab.defender.simulator.metrics import estimate, measure
 from stoplab.defender.simulator.simulation import play
 from stoplab.defender.solver.dynamic_programming import Solution, solve
