@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
 from stoplab.common.errors import StoplabError
 from stoplab.defender.problem.compiled import inlined, kernel
@@ -16,7 +16,6 @@ from stoplab.defender.problem.observations import Floats, Integers
 Value = TypeVar("Value")
 
 NEVER = -1  # the row of a stop that was not taken
-_Z = NormalDist().inv_cdf(0.975)
 
 
 class Metrics(NamedTuple, Generic[Value]):
@@ -57,15 +56,10 @@ class Moments(NamedTuple):
 
     def estimate(self, *index: int) -> Estimate:
         freedom = self.samples - 1
-        error = math.sqrt(self.squares[index] / freedom / self.samples) if freedom else math.inf
-        return Estimate(float(self.mean[index]), _student(freedom) * error)
-
-
-def _student(freedom: int) -> float:
-    """The 97.5% quantile of Student's t: tabulated up to 4 degrees of freedom, then by Fisher's expansion."""
-    if freedom < 5:
-        return (math.inf, 12.706, 4.303, 3.182, 2.776)[freedom]
-    return _Z + 2.372271 / freedom + 2.822499 / freedom**2 + 2.555850 / freedom**3 + 1.589534 / freedom**4
+        margin = (
+            stdtrit(freedom, 0.975) * math.sqrt(self.squares[index] / freedom / self.samples) if freedom else math.inf
+        )
+        return Estimate(float(self.mean[index]), float(margin))
 
 
 def estimate(samples: ArrayLike) -> Estimate:
