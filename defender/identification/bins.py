@@ -6,12 +6,11 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import gammaln, softmax
 
 from stoplab.defender.problem.observations import normalized
 
 LARGEST = 10**7  # larger counts share the last bin
-
-_log_gamma = np.vectorize(math.lgamma, otypes=[float])
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +43,11 @@ class Bins:
         return self.edges + (self.widths - 1) / 2
 
     def negative_binomial(self, means: ArrayLike, shape: float) -> np.ndarray:
-        """One distribution a mean, with variance `mean + mean² / shape`."""
+        """A distribution for each mean, with variance `mean + mean² / shape`."""
+        # scipy.stats.nbinom is slow to import, and gives 0 at the centres that are not whole numbers.
         mean, count = np.asarray(means, float)[..., None], self.centres
-        log = _log_gamma(count + shape) - _log_gamma(count + 1) + count * np.log(mean / (mean + shape))
-        return normalized(np.exp(log - log.max(axis=-1, keepdims=True)) * self.widths)
+        log = gammaln(count + shape) - gammaln(count + 1) + count * np.log(mean / (mean + shape))
+        return softmax(log + np.log(self.widths), axis=-1)
 
     def power_law(self, exponent: float) -> np.ndarray:
         return normalized(self.widths / (self.centres + 1) ** exponent)
@@ -84,6 +84,6 @@ class Bins:
         if share == 0:
             return np.eye(len(self))[np.zeros(len(self), int)]
         kept, lost = self.centres, self.centres[:, None] - self.centres
-        log = kept * math.log(share) + lost * math.log1p(-share) - _log_gamma(kept + 1) - _log_gamma(abs(lost) + 1)
+        log = kept * math.log(share) + lost * math.log1p(-share) - gammaln(kept + 1) - gammaln(abs(lost) + 1)
         log[lost < 0] = -np.inf
-        return normalized(np.exp(log - log.max(axis=1, keepdims=True)) * self.widths)
+        return softmax(log + np.log(self.widths), axis=-1)

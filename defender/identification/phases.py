@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from stoplab.defender.identification.bins import Bins
 from stoplab.defender.identification.chain import RegimeChain, chain_from, converge, e_step, labelled_chain
@@ -58,17 +59,11 @@ def fit_attack(quiet: RegimeChain, runs: Runs, labels: np.ndarray) -> RegimeChai
     return converge(improve, replace(start, tables=(start.tables + silence + bins.power_law(2)) / 3), runs)
 
 
-def side_by_side(matrices: Sequence[np.ndarray]) -> np.ndarray:
-    """The block-diagonal matrix."""
-    blocks = list(enumerate(matrices))
-    return np.block([[a if i == j else np.zeros((len(a), b.shape[1])) for j, b in blocks] for i, a in blocks])
-
-
 def mixture_of(chains: Sequence[RegimeChain], weights: Sequence[float], switch: float = 0.0) -> RegimeChain:
     """One of `chains`, drawn by weight at the start, and drawn anew with probability `switch` a step."""
     before = max(len(chain.entry) for chain in chains)
     entries = [np.broadcast_to(chain.entry, (before, chain.size)) for chain in chains]
     entry = normalized(np.hstack([weight * each for each, weight in zip(entries, weights, strict=True)]))
-    transitions = side_by_side([chain.transitions for chain in chains])
+    transitions = block_diag(*(chain.transitions for chain in chains))
     tables = np.concatenate([chain.tables for chain in chains], axis=2)
     return RegimeChain(entry, (1 - switch) * transitions + switch * entry.mean(axis=0), tables)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from stoplab.common.errors import StoplabError
 from stoplab.defender.identification.bins import Bins
@@ -17,7 +18,7 @@ from stoplab.defender.identification.chain import SAMPLE, RegimeChain
 from stoplab.defender.identification.choice import choose
 from stoplab.defender.identification.fitting import Identification, identification
 from stoplab.defender.identification.kinds import Design, Fit, are_scarce, fit, fit_phases, fit_quiet
-from stoplab.defender.identification.phases import mixture_of, overlay, side_by_side, sum_of
+from stoplab.defender.identification.phases import mixture_of, overlay, sum_of
 from stoplab.defender.identification.runs import Runs
 from stoplab.defender.learner.spsa import Spsa, learn
 from stoplab.defender.problem.model import Model, upper_bound
@@ -132,9 +133,7 @@ def _any_load(loads: Sequence[float], quiet: RegimeChain, attack: RegimeChain, b
     fits = [_under(load, quiet, attack, bins) for load in loads]
     intrusions = [each.intrusion for each in fits]
     # An intrusion begins under the load that held before it.
-    intrusion = replace(
-        mixture_of(intrusions, [1] * len(fits)), entry=side_by_side([each.entry for each in intrusions])
-    )
+    intrusion = replace(mixture_of(intrusions, [1] * len(fits)), entry=block_diag(*(each.entry for each in intrusions)))
     return Fit(mixture_of([each.quiet for each in fits], [1] * len(fits), LOAD_CHANGE), intrusion)
 
 
