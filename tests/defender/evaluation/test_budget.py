@@ -30,7 +30,7 @@ def test_other_text_is_refused(text):
 def test_a_budget_holds_on_new_days(model, logged):
     for budget, in_sixty_days in (("1/week", 60 / 7), ("1/day", 60)):
         (episode,) = replay(logged(60, seed=1), solve_for_budget(model, budget).policy)
-        assert episode.false_stops <= 1.5 * in_sixty_days
+        assert episode.false_stops <= in_sixty_days
 
 
 def test_a_weak_attack_is_found_well_before_the_count_threshold_finds_it(model):
