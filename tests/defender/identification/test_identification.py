@@ -26,6 +26,7 @@ from stoplab.defender.identification.fitting import identification
 from stoplab.defender.identification.kinds import KINDS
 from stoplab.defender.identification.runs import cut, gather
 from stoplab.defender.identification.smoothing import QUIET_TAIL, smoothed_tables
+from stoplab.defender.simulator.metrics import estimate
 
 
 def trace_of(counts, intrusion, episode=0):
@@ -140,6 +141,14 @@ def test_few_incidents_carry_over_to_a_busier_network_and_to_a_slow_attack(logge
     assert busier.delay <= 1
     assert slow.false_stops == 0
     assert slow.delay is not None
+    # The attack must be told from a harmless surge. That takes about 7 nats: 5.7 for the threshold's log-odds, and 1.4
+    # for the prior odds of a surge. Five alerts a step give about 0.45 nats, so Lorden's mean delay is 16 steps in calm
+    # traffic. One attack may take far longer, if it draws low counts or meets a busy spell, so the bound is on the
+    # upper end of the mean's 95% interval.
+    delays = [replay(logged(0.25, seed, attack=(5, 0)), policy)[0].delay for seed in range(10, 50)]
+    assert None not in delays
+    mean, margin = estimate(delays)
+    assert mean + margin < 30
 
 
 def test_attacks_that_left_no_mark_are_not_learned_from_the_traffic_of_their_hours(logged):
