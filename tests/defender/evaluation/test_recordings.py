@@ -122,8 +122,10 @@ def test_the_randomized_policy_holds_up_under_another_load_where_the_nominal_one
     names = ["nominal", "load × 0.5", "load × 2", "p × 2", "other attackers", "resample 1"]
     assert [member.name for member in result.members] == names
     assert result.summary("randomized")["worst_share"] > result.summary("nominal")["worst_share"]
-    doubled = recorded(200, "stealthy", 2, load=2)
+    # With 2,000 episodes no quiet row is used twice, and a shortfall's standard error is about 1. With 200 it is 3.
+    doubled = recorded(4000, "stealthy", 2, load=2)
     policies = result.policy, result.nominal, solve(identify(recorded(80, "stealthy", 4, load=2))).policy
-    randomized, nominal, fitted = (assess(doubled, policy).shortfall.mean for policy in policies)
+    randomized, nominal, fitted = (assess(doubled, policy, 2000).shortfall.mean for policy in policies)
+    assert randomized < 0.85 * nominal
     assert fitted < nominal and randomized < (fitted + nominal) / 2
     assert all(episode.delay <= 2 for episode in replay(recorded(20, "loud", 3), result.policy))
