@@ -128,4 +128,5 @@ def test_the_randomized_policy_holds_up_under_another_load_where_the_nominal_one
     randomized, nominal, fitted = (assess(doubled, policy, 2000).shortfall.mean for policy in policies)
     assert randomized < 0.85 * nominal
     assert fitted < nominal and randomized < (fitted + nominal) / 2
+    assert assess(recorded(4000, "loud", 3), result.policy, 2000).shortfall.mean < 10
     assert all(episode.delay <= 2 for episode in replay(recorded(20, "loud", 3), result.policy))
