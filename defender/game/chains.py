@@ -6,7 +6,7 @@ between them.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from stoplab.defender.game.game import Game, averaged
 from stoplab.defender.game.mixed import Mixed, Plan
 from stoplab.defender.problem.compiled import compiled
-from stoplab.defender.problem.grid import belief_grid, logit, sigmoid
+from stoplab.defender.problem.grid import Scores, belief_grid, convolved, logit, sigmoid
 from stoplab.defender.problem.model import CONTINUE, STOP, Model, informed_values
 from stoplab.defender.problem.observations import Channel, Floats, Integers
 from stoplab.defender.problem.policy import Policy
@@ -43,13 +43,6 @@ class BeliefChain:
     opening: Floats  # their probabilities after row 0
     stop: Floats  # [state, stops left - 1, point]
     transitions: Callable[[int, int], Moves]  # of (stops left - 1, the defender's action)
-
-
-class Scores(NamedTuple):
-    """What one row adds to a statistic, in rising order, and the probabilities [state, score]."""
-
-    values: Floats
-    masses: Floats
 
 
 def chain_of(game: Game, policy: Policy) -> BeliefChain | None:
@@ -187,10 +180,7 @@ def log_ratios(game: Game, model: Model) -> Callable[[int], Scores]:
             parts.append(
                 Scores(ratios[min(taken, len(ratios) - 1), assumed.bins(edges)], _rebinned(channel, taken, edges))
             )
-        values, masses = reduce(_added, parts)
-        order = np.flatnonzero(masses.any(axis=0))
-        order = order[np.argsort(values[order])]
-        return Scores(values[order], np.ascontiguousarray(masses[:, order]))
+        return reduce(_sum_of, parts).in_order()
 
     variants = max(game.model.observations.variants, model.observations.variants)
     return lambda taken: scores(min(taken, variants - 1))
@@ -203,21 +193,14 @@ def _rebinned(channel: Channel, taken: int, edges: Integers) -> Floats:
     return np.maximum(np.diff(below, append=1.0), 0)
 
 
-def _added(first: Scores, second: Scores) -> Scores:
+def _sum_of(first: Scores, second: Scores) -> Scores:
     if len(first.values) * len(second.values) <= _LISTED:
         masses = first.masses[:, :, None] * second.masses[:, None, :]
         return Scores(np.add.outer(first.values, second.values).ravel(), masses.reshape(2, -1))
     # A cell's score is the mean of its outcomes', so that a likely outcome, such as no alert at all, stays in place.
-    (masses, moments), (others, other_moments) = _on_lattice(first), _on_lattice(second)
-    joint = np.array([np.convolve(*pair) for pair in zip(masses, others, strict=True)])
-    moment = sum(np.convolve(moments[s], others[s]) + np.convolve(masses[s], other_moments[s]) for s in range(2))
+    convolve = partial(convolved, spacing=_LATTICE, limit=_DECISIVE)
+    weighted = [Scores(values, masses * values) for values, masses in (first, second)]
+    joint = convolve(first, second)
+    moment = (convolve(weighted[0], second) + convolve(first, weighted[1])).sum(axis=0)
     met = joint.sum(axis=0) > 1e-200
-    return Scores(np.asarray(moment)[met] / joint.sum(axis=0)[met], joint[:, met])
-
-
-def _on_lattice(scores: Scores) -> tuple[Floats, Floats]:
-    """By [state, cell], the probability, and its product with the score."""
-    cells = np.rint(np.clip(scores.values, -_DECISIVE, _DECISIVE) / _LATTICE).astype(np.int64)
-    rows = (*scores.masses, *scores.masses * scores.values)
-    sums = np.array([np.bincount(cells - cells.min(), row) for row in rows], dtype=np.float64)
-    return sums[:2], sums[2:]
+    return Scores(moment[met] / joint.sum(axis=0)[met], joint[:, met])

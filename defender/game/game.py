@@ -13,7 +13,6 @@ from functools import cached_property
 import numpy as np
 
 from stoplab.common.errors import StoplabError
-from stoplab.defender.problem.grid import Evidence, evidence
 from stoplab.defender.problem.model import CONTINUE, MAX_STOPS, STOP, Model
 from stoplab.defender.problem.observations import Floats
 
@@ -76,13 +75,6 @@ class Game:
     def averaged(self) -> "Game":
         """The same game with any hidden regimes averaged out."""
         return replace(self, model=averaged(self.model))
-
-    @cached_property
-    def evidence(self) -> list[Evidence]:
-        """What a row says about the state, by stops left - 1. Levels that observe alike share one object."""
-        observations = self.model.observations
-        variants = [evidence(observations, taken) for taken in range(min(observations.variants, self.stops))]
-        return [variants[min(taken, len(variants) - 1)] for taken in reversed(range(self.stops))]
 
     @cached_property
     def defenders_model(self) -> Model:

@@ -1,11 +1,13 @@
 """Best responses by dynamic programming. With the stops left fixed, each is a single stopping problem."""
 
+from functools import cache, partial
+
 import numpy as np
 
 from stoplab.defender.game.chains import BeliefChain, refined
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.mixed import Plan
-from stoplab.defender.problem.grid import spread
+from stoplab.defender.problem.grid import log_likelihood_ratios, spread
 from stoplab.defender.problem.model import CONTINUE, STOP
 from stoplab.defender.problem.observations import Floats
 from stoplab.defender.problem.threads import one_thread
@@ -44,15 +46,17 @@ def best_defence(game: Game, plan: Plan) -> float:
     plan = refined(plan)
     beliefs, priors = plan.knots, plan.priors
     values, waits = np.zeros(len(beliefs)), np.zeros(len(beliefs), bool)
+    ratios = cache(partial(log_likelihood_ratios, game.model.observations))
+    variants = np.minimum(np.arange(game.stops)[::-1], game.model.observations.variants - 1)  # by stops left - 1
     with one_thread():
         for level, (survivors, survival) in enumerate(zip(plan.survivors, game.survival, strict=True)):
             kept = survivors / survival
             keep_on, stop = game.rewards[:, :, level].T @ [1 - beliefs, kept]
             going_on = game.discount * (1 - beliefs + survivors)[:, None]
-            transitions = going_on * spread(beliefs, priors[level], game.evidence[level])
-            if level and game.evidence[level - 1] is game.evidence[level]:
+            transitions = going_on * spread(beliefs, priors[level], ratios(variants[level]))
+            if level and variants[level - 1] == variants[level]:
                 stop += transitions @ values
             elif level:
-                stop += going_on * spread(beliefs, priors[level], game.evidence[level - 1]) @ values
+                stop += going_on * spread(beliefs, priors[level], ratios(variants[level - 1])) @ values
             values, waits = best_stopping(transitions, stop, keep_on, waits)
     return float(values[0])

@@ -38,49 +38,52 @@ def belief_grid(intrusion_probability: float, points: int = 400, top: float = 4.
     return sigmoid(np.concatenate([[-np.inf], below, middle, above, [np.inf]]))
 
 
-class Evidence(NamedTuple):
-    """The outcomes of one step, in rising order of their log-likelihood ratio."""
+class Scores(NamedTuple):
+    """The distribution of what one row adds to a statistic, such as its log-likelihood ratio to the log-odds."""
 
-    log_ratios: Floats
-    quiet: Floats  # each outcome's probability without an intrusion
-    intrusion: Floats
+    values: Floats
+    masses: Floats  # [state, value]
 
-
-def evidence(observations: Observations, stops_taken: int = 0) -> Evidence:
-    """All that a step's counts say about the state. Hidden regimes are averaged out.
-
-    The log-likelihood ratios of independent channels add, so their distributions are convolved on a fine lattice, and
-    the joint distribution of the counts is never listed.
-    """
-    pairs = [channel.after(stops_taken) for channel in observations.marginal().channels]
-    joint = reduce(_combine, pairs)
-    joint = joint[:, joint.any(axis=0)]
-    ratios = _log_ratios(joint)
-    order = np.argsort(ratios)
-    return Evidence(ratios[order], *joint[:, order])
+    def in_order(self) -> "Scores":
+        """The values that can occur, in rising order."""
+        order = np.flatnonzero(self.masses.any(axis=0))
+        order = order[np.argsort(self.values[order])]
+        return Scores(self.values[order], np.ascontiguousarray(self.masses[:, order]))
 
 
-def _log_ratios(pair: Floats) -> Floats:
-    logs = np.log(np.maximum(pair, np.finfo(float).tiny))
-    return logs[1] - logs[0]
+def convolved(first: Scores, second: Scores, spacing: float, limit: float) -> Floats:
+    """The masses [state, cell] of the sum of two independent scores, each clipped to ±`limit` and put on a lattice."""
 
-
-def _combine(first: Floats, second: Floats) -> Floats:
-    def on_lattice(pair: Floats) -> list[Floats]:
-        cells = np.rint(np.clip(_log_ratios(pair), -_DECISIVE, _DECISIVE) / _LATTICE).astype(np.int64)
-        return [np.bincount(cells - cells.min(), masses).astype(float) for masses in pair]
+    def on_lattice(scores: Scores) -> list[Floats]:
+        cells = np.rint(np.clip(scores.values, -limit, limit) / spacing).astype(np.int64)
+        return [np.bincount(cells - cells.min(), masses).astype(float) for masses in scores.masses]
 
     return np.array([np.convolve(*both) for both in zip(on_lattice(first), on_lattice(second), strict=True)])
 
 
-def spread(grid: Floats, priors: Floats, outcomes: Evidence) -> Floats:
+def log_likelihood_ratios(observations: Observations, stops_taken: int = 0) -> Scores:
+    """All that a step's counts say about the state, in rising order. Hidden regimes are averaged out.
+
+    The log-likelihood ratios of independent channels add, so their distributions are convolved on a fine lattice, and
+    the joint distribution of the counts is never listed.
+    """
+
+    def scored(masses: Floats) -> Scores:
+        logs = np.log(np.maximum(masses, np.finfo(float).tiny))
+        return Scores(logs[1] - logs[0], masses)
+
+    channels = [scored(channel.after(stops_taken)) for channel in observations.marginal().channels]
+    return reduce(lambda first, second: scored(convolved(first, second, _LATTICE, _DECISIVE)), channels).in_order()
+
+
+def spread(grid: Floats, priors: Floats, ratios: Scores) -> Floats:
     """The probability [prior, grid point] that one observation takes each prior belief to each point."""
     # The outcomes that land between two points are a run of the sorted ones, so running sums give each cell's mass.
     inner = logit(grid[1:-1]) - np.clip(logit(priors), -1e4, 1e4)[:, None]
     cuts = np.zeros((len(priors), len(grid)), np.int64)
-    cuts[:, 1:-1], cuts[:, -1] = np.searchsorted(outcomes.log_ratios, inner), len(outcomes.log_ratios)
-    quiet = np.diff(np.append(0, np.cumsum(outcomes.quiet))[cuts]) * (1 - priors)[:, None]
-    intrusion = np.diff(np.append(0, np.cumsum(outcomes.intrusion))[cuts]) * priors[:, None]
+    cuts[:, 1:-1], cuts[:, -1] = np.searchsorted(ratios.values, inner), len(ratios.values)
+    quiet = np.diff(np.append(0, np.cumsum(ratios.masses[0]))[cuts]) * (1 - priors)[:, None]
+    intrusion = np.diff(np.append(0, np.cumsum(ratios.masses[1]))[cuts]) * priors[:, None]
     mass = quiet + intrusion
     upward = np.clip((intrusion * (1 - grid[:-1]) - quiet * grid[:-1]) / np.diff(grid), 0, mass)
     transitions = np.zeros(cuts.shape)

@@ -16,9 +16,9 @@ from stoplab.defender.problem.grid import (
     SUREST,
     Intervals,
     belief_grid,
-    evidence,
     intervals_where,
     is_tp2,
+    log_likelihood_ratios,
     logit,
     spread,
 )
@@ -145,7 +145,7 @@ def _induct(model: Model, grid: Floats, solve_level: Callable[[int, Floats, Floa
 
     @lru_cache(maxsize=1)
     def transitions_of(variant: int) -> Floats:
-        return model.discount * spread(grid, priors, evidence(model.observations, variant))
+        return model.discount * spread(grid, priors, log_likelihood_ratios(model.observations, variant))
 
     values, after_stop = np.empty((model.stops, len(grid))), np.zeros(len(grid))
     with one_thread():
