@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from played_lab import PlayedLab, clock_from, spoilt
 
+from stoplab.common.priorities import alert_channel
 from stoplab.protos.events_pb2 import LOGINS
-from stoplab.sensors.alerts import is_severe
 from stoplab.stream import steps
-from stoplab.stream.contract import SEVERE_PRIORITIES
 from stoplab.stream.embedded import EmbeddedReader
 from stoplab.stream.steps import Clock
 
@@ -27,8 +26,8 @@ def test_a_step_holds_its_start_and_not_its_end(origin_us, step_us, step):
     assert clock.at((clock.end_us(step) - 1) / 1e6) == step
 
 
-def test_a_lab_and_a_log_file_agree_on_what_is_severe():
-    assert tuple(filter(is_severe, range(256))) == SEVERE_PRIORITIES
+def test_priorities_1_and_2_are_severe():
+    assert [each for each in [None, *range(256)] if alert_channel(each) == "severe"] == [1, 2]
 
 
 @given(st.integers(0, 1000), st.integers(1, 31))
