@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import chi2, norm
 
 from stoplab import StoplabError, cross_check, finite_mdp, load_mdp, read_mdp, solve_mdp, sweep
 from stoplab.common.bundled import locate
+from stoplab.defender.mdp.iteration import WALK
 
 STUDY = {
     1.0: [[5.934, 11.618, 6.603], [4.603, 10.258, 5.291], [3.291, 8.854, 4.033],
@@ -50,11 +52,36 @@ def test_the_endless_methods_give_the_studys_digits(method, tolerance, printed):
     assert solution.policy.tolist() == [0, 0, 1]
 
 
+def standard_errors(steps):
+    """Of the costs of `expel` that averaged Q-learning finds, by the central limit theorem: about 0.15 at 90,000 steps.
+
+    The mean of a state's n sampled targets, cost + discount * C(next), has the variance Var(target) / n, and the
+    Bellman equation carries that error into the costs through (I - discount * P)^-1.
+    """
+    mdp = load_mdp()
+    optimal = [0, 0, 1], [0, 1, 2]
+    transitions, targets = mdp.transitions[optimal], mdp.move_costs[optimal] + mdp.discount * np.array(OPTIMAL)
+    variances = (transitions * (targets - np.array(OPTIMAL)[:, None]) ** 2).sum(axis=1)
+    shares = np.mean([np.linalg.matrix_power(mdp.transitions.mean(axis=0), n) for n in range(WALK)], axis=(0, 1))
+    # Half of the steps are averaged, and half of a state's visits go to each action. Where actions tie, the learner
+    # draws on the samples of both, which can only lower the error.
+    samples = steps / 4 * shares
+    return np.sqrt(np.linalg.inv(np.eye(3) - mdp.discount * transitions) ** 2 @ (variances / samples))
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_q_learning_nears_the_optimum_in_the_studys_steps(seed):
     solution = solve_mdp(load_mdp(), "q", steps=90_000, seed=seed)
-    assert solution.costs == pytest.approx(OPTIMAL, rel=0.04)
+    # A two-sided 95% interval for all ten seeds together. The states' errors move as one, so a seed counts once.
+    assert (np.abs(solution.costs - OPTIMAL) < norm.isf(0.05 / 2 / 10) * standard_errors(90_000)).all()
     assert solution.policy.tolist() == [0, 0, 1]
+
+
+def test_q_learning_errs_no_more_than_its_samples_explain():
+    mdp, runs = load_mdp(), 200
+    errors = np.array([solve_mdp(mdp, "q", steps=90_000, seed=seed).costs - OPTIMAL for seed in range(runs)])
+    # Without bias or further noise, each state's sum is chi-squared, and this is its 95% quantile.
+    assert (((errors / standard_errors(90_000)) ** 2).sum(axis=0) < chi2.isf(0.05, runs)).all()
 
 
 def test_q_learning_follows_its_seed():
