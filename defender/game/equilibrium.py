@@ -16,8 +16,6 @@ from stoplab.defender.game.responses import best_attack, best_defence
 from stoplab.defender.problem.model import Model
 from stoplab.defender.problem.policy import Policy
 
-SIZES = (200, 400, 800)  # knots of the ever finer grids
-
 
 class Bounds(NamedTuple):
     """What each side's strategy guarantees after some iterations. The game's value lies between."""
@@ -91,7 +89,7 @@ def solve_game(game: Game, *, tolerance: float | None = None, history: bool = Fa
     if not tolerance > 0:
         raise StoplabError(f"The tolerance must be above 0, not {tolerance:g}.")
     averaged, measured, finished = game.averaged, [], []
-    for iteration, (plan, last) in enumerate(sweeps(averaged, tolerance, SIZES), 1):
+    for iteration, (plan, last) in enumerate(sweeps(averaged, tolerance), 1):
         if last or (history and iteration.bit_count() == 1):
             measured.append(bounds(averaged, plan, iteration))
         if last:

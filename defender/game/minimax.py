@@ -22,24 +22,26 @@ from stoplab.defender.problem.model import CONTINUE, STOP
 from stoplab.defender.problem.observations import Floats
 
 COARSE = np.linspace(-16, 12, 85)  # log-odds
-PRIORS_PER_KNOT = 4  # where a row's counts land among the knots must be known to a fraction of their spacing
+# The knots and priors of each fine grid. Where a row's counts land among the knots must be known to a fraction of their
+# spacing. With few outcomes, a likely one can land right at a jump in the defender's strategy, which takes more priors.
+GRIDS = ((200, 800), (400, 1600), (800, 3200), (400, 6400))
 MAX_SWEEPS = 1500  # on one grid
 _SUREST = 21.0
 _MARGIN = 0.5
 
 
-def sweeps(game: Game, tolerance: float, sizes: tuple[int, ...]) -> Iterator[tuple[Plan, bool]]:
+def sweeps(game: Game, tolerance: float) -> Iterator[tuple[Plan, bool]]:
     """Each sweep's plan, and whether it is the last on a fine grid.
 
-    A coarse grid finds the beliefs at which the tangents change. Then grids of each size in turn cover those alone.
+    A coarse grid finds the beliefs at which the tangents change. Then the fine grids in turn cover those alone.
     """
     tangents = np.zeros((game.stops, 2, len(COARSE) + 2))
     for plan, _ in _settle(game, _knots(COARSE), np.linspace(COARSE[0], COARSE[-1], 400), tangents, tolerance):
         yield plan, False
-    for size in sizes:
+    for knot_count, prior_count in GRIDS:
         moving = np.abs(np.diff(tangents)).max(axis=(0, 1)) > tolerance / 100
         ends = np.concatenate([plan.knots[:-1][moving], plan.knots[1:][moving], plan.priors[:, 0]])
-        knots, priors = _knots(_focused(ends, size)), _focused(plan.priors, PRIORS_PER_KNOT * size)
+        knots, priors = _knots(_focused(ends, knot_count)), _focused(plan.priors, prior_count)
         tangents = np.array([[np.interp(knots, plan.knots, row) for row in pair] for pair in tangents])
         for plan, last in _settle(game, knots, priors, tangents, tolerance):
             yield plan, last

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
@@ -134,11 +134,13 @@ def test_a_policy_made_for_other_observations_is_exploited_on_the_games():
 
 @settings(max_examples=3)
 @given(st.integers(0, 2**32))
+@example(47)  # more knots alone leave this game's exploitability at 0.018
 def test_random_games_with_two_channels_that_change_with_the_stops(seed):
     random = np.random.default_rng(seed)
     channels = tuple(Channel(name, random.dirichlet(np.ones(4), (2, 2))) for name in "xy")
     solved = solve_game(Game(Model(Observations(channels)), 2, 0.95, random.uniform(5, 30), -random.uniform(1, 5)))
-    assert solved.exploitability < 0.05
+    assert solved.exploitability < 0.01
+    # The pair's reward and the value both lie between the two best responses, which are the exploitability apart.
     assert within(simulate_game(solved.policy, solved.attacker), solved.value, slack=solved.exploitability)
 
 
