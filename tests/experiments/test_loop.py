@@ -91,15 +91,34 @@ def test_two_labs_collect_side_by_side(cli, lab, tmp_path):
     assert containers.find(f"{lab.name}.copy2") == []
 
 
-def test_the_upper_bound_earns_its_bound_and_only_it_sees_the_state(lab):
-    model = stoplab.load_model("three-channels")
-    done = stoplab.evaluate(lab, stoplab.load_policy("upper-bound", model), "expert", starts=[3])
+@pytest.mark.parametrize("held_up", [0, 1.5], ids=["at once", "first stop late"])
+def test_the_upper_bound_earns_its_bound_minus_what_late_stops_cost(lab, monkeypatch, held_up):
+    step, apply = lab.clock.step_seconds, lab.apply
+
+    def apply_after_a_stall(action):
+        time.sleep(held_up * step * (action == "revoke"))
+        apply(action)
+
+    monkeypatch.setattr(lab, "apply", apply_after_a_stall)
+    done = stoplab.evaluate(lab, stoplab.load_policy("upper-bound", "three-channels"), "expert", starts=[3])
     [episode] = done.episodes
     assert [stop.action for stop in episode.stops] == ["revoke", "blacklist", "block"]
     assert done.trace.intrusion.tolist() == [0, 0, 0, 1, 1, 1]
     assert done.trace.stops_taken.tolist() == [0, 0, 0, 0, 1, 2]
-    on_time = [stop.row for stop in episode.stops] == [3, 4, 5]
-    assert (done.reward == pytest.approx(done.upper_bounds[0])) == on_time
+
+    # The stops are due in rows 3, 4 and 5. One that takes a whole step or more counts in the row in which it came.
+    overdue = [int(stop.milliseconds / 1000 / step) for stop in episode.stops]
+    assert overdue[0] >= int(held_up)
+    rows = np.maximum.accumulate([due + (late + 1 if late else 0) for due, late in enumerate(overdue, 3)]).tolist()
+    assert [stop.row for stop in episode.stops] == rows
+    # Three quiet rows earn 1 each, a stop 50 / (4 × stops left), and a row of intrusion with no stop 1 - 10/3.
+    bound, unstopped = 3 + 50 / 12 + 50 / 8 + 50 / 4, len(set(range(3, rows[-1])) - set(rows))
+    assert done.upper_bounds[0] == pytest.approx(bound)
+    assert done.reward == pytest.approx(bound + unstopped * (1 - 10 / 3))
+
+
+def test_only_the_upper_bound_sees_the_state(lab):
+    model = stoplab.load_model("three-channels")
     guard, told = Guard(stoplab.load_policy("shiryaev", model), lab), []
     guard.defender.observe = lambda counts, **more: told.append(more)
     guard.decide(Row(np.zeros(3, int), True))

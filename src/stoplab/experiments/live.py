@@ -90,7 +90,9 @@ class LiveEpisode:
         now, row = time.time(), self.rows - 1
         in_force = clock.at(now) - self._first
         milliseconds = 1000 * (now - clock.end(self._first + row))
-        self.stops.append(AppliedStop(action, row if in_force <= row + 1 else in_force, milliseconds))
+        # After a late stop the defender catches up on old rows, but a stop cannot count before the one that it follows.
+        credited = max([row if in_force <= row + 1 else in_force, *(stop.row for stop in self.stops)])
+        self.stops.append(AppliedStop(action, credited, milliseconds))
         return self.stops[-1]
 
     @property
