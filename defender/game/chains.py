@@ -10,11 +10,12 @@ from functools import cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from stoplab.defender.game.game import Game, averaged
 from stoplab.defender.game.mixed import Mixed, Plan
 from stoplab.defender.problem.compiled import compiled
-from stoplab.defender.problem.grid import Scores, belief_grid, convolved, logit, sigmoid
+from stoplab.defender.problem.grid import Scores, belief_grid, convolved
 from stoplab.defender.problem.model import CONTINUE, STOP, Model, informed_values
 from stoplab.defender.problem.observations import Channel, Floats, Integers
 from stoplab.defender.problem.policy import Policy
@@ -79,9 +80,9 @@ def plan_of(policy: Policy) -> Plan | None:
     if max(ends, default=0) > 1 - 1e-6:
         sides = np.array([np.nextafter(ends, 0), ends])
     else:
-        sides = np.array([sigmoid(logit(ends) - _HAIR), ends])
+        sides = np.array([expit(logit(ends) - _HAIR), ends])
     p, levels = policy.model.intrusion_probability, range(1, policy.model.stops + 1)
-    high = sigmoid(np.linspace(4.5, np.clip(logit(max(ends, default=0)), 4.5, 30), POINTS // 4))
+    high = expit(np.linspace(4.5, np.clip(logit(max(ends, default=0)), 4.5, 30), POINTS // 4))
     knots = np.unique(np.minimum(np.concatenate([belief_grid(p, POINTS), high, sides.ravel()]), SUREST))
     stop = np.array([[rule.stop_probability(belief, left) for belief in knots.tolist()] for left in levels])
     return Plan(knots, stop, np.tile(p * (1 - knots), (len(stop), 1)), np.tile(knots, (len(stop), 1)))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from stoplab.common.errors import StoplabError
 from stoplab.defender.game.attacker import GameAttacker
@@ -17,7 +18,7 @@ from stoplab.defender.game.game import Game
 from stoplab.defender.game.mixed import Plan
 from stoplab.defender.game.play import rewards_of, side_of
 from stoplab.defender.learner.spsa import Spsa, spsa
-from stoplab.defender.problem.grid import belief_grid, sigmoid
+from stoplab.defender.problem.grid import belief_grid
 from stoplab.defender.problem.observations import Floats
 
 MAX_ITERATIONS = 100_000
@@ -61,13 +62,13 @@ def _plan(game: Game, knots: Floats, stop: Floats, transitions: Floats) -> Plan:
 
 
 def _defence(knots: Floats, theta: Floats) -> Floats:
-    return sigmoid(SHARPNESS * (log_odds(knots) - theta[:, None]))
+    return expit(SHARPNESS * (log_odds(knots) - theta[:, None]))
 
 
 def _attack(stop: Floats, theta: Floats) -> Floats:
     # The thresholds reach a little past 0 and 1, so that "never" and "always" are responses too.
     start, abandon = np.tanh(theta / 2).reshape(2, -1, 1) * 0.7 + 0.5
-    return sigmoid(4 * SHARPNESS * np.array([start - stop, stop - abandon]))
+    return expit(4 * SHARPNESS * np.array([start - stop, stop - abandon]))
 
 
 def _responses(game: Game, plan: Plan, transitions: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:

@@ -12,12 +12,12 @@ indifferent. A sweep solves the one-row game at each knot:
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import expit
 
 from stoplab.defender.game.chains import landings, log_odds, log_ratios
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.mixed import Plan, between, cell_of
 from stoplab.defender.problem.compiled import compiled
-from stoplab.defender.problem.grid import sigmoid
 from stoplab.defender.problem.model import CONTINUE, STOP
 from stoplab.defender.problem.observations import Floats
 
@@ -51,7 +51,7 @@ def _settle(
     game: Game, knots: Floats, priors: Floats, tangents: Floats, tolerance: float
 ) -> Iterator[tuple[Plan, bool]]:
     """Sweep one grid until the tangents have settled, or have ceased to come closer."""
-    sweep = _Sweep(game, knots, np.concatenate([[0], sigmoid(priors), [1]]))
+    sweep = _Sweep(game, knots, np.concatenate([[0], expit(priors), [1]]))
     changes: list[float] = []
     last, step = False, 1.0
     while not last:
@@ -64,7 +64,7 @@ def _settle(
 
 
 def _knots(nodes: Floats) -> Floats:
-    return np.append(0, sigmoid(np.append(nodes, _SUREST)))
+    return np.append(0, expit(np.append(nodes, _SUREST)))
 
 
 def _focused(beliefs: Floats, size: int) -> Floats:

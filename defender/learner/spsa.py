@@ -11,9 +11,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
+from scipy.special import expit, logit
 
 from stoplab.common.errors import StoplabError
-from stoplab.defender.problem.grid import SUREST, logit, sigmoid
+from stoplab.defender.problem.grid import SUREST
 from stoplab.defender.problem.model import Model, regrets, upper_bound
 from stoplab.defender.problem.observations import Floats
 from stoplab.defender.problem.policy import Policy, threshold_policy
@@ -116,7 +117,7 @@ def learn(
 
     theta = random.uniform(-1, 1, model.stops) if start is None else np.clip(logit(start), -SUREST, SUREST)
     history = spsa(cost, theta, batch, settings, random, progress)
-    thresholds = sigmoid(history)
+    thresholds = expit(history)
     provenance = {"method": "T-SPSA", "seed": seed, "settings": asdict(replace(settings, batch=batch))}
     policy = threshold_policy(model, thresholds[-1], "t-spsa", **provenance)
     return Learning(policy, thresholds, 2 * settings.iterations * batch)

@@ -19,6 +19,8 @@ _LATTICE = 0.01  # outcomes of several channels are merged if their log-likeliho
 _DECISIVE = 40.0  # a log-likelihood ratio past which the belief is 0 or 1 to a float's precision
 
 
+# An exact solution needs nothing else from SciPy, and importing scipy.special would add half to the time of
+# `stoplab solve`. Code that loads Numba should use SciPy's `logit` and `expit`.
 def logit(belief: ArrayLike) -> Floats:
     with np.errstate(divide="ignore"):
         return np.log(belief) - np.log1p(np.negative(belief))

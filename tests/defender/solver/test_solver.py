@@ -2,12 +2,12 @@
 
 import itertools
 from dataclasses import replace
-from math import comb, exp, lgamma
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import betabinom
 
 from stoplab import Model, Observations, Rewards, learn, load_model, simulate, solve, threshold_policy, upper_bound
 from stoplab.defender.learner.spsa import PAPER, estimate_value
@@ -17,10 +17,7 @@ from stoplab.defender.solver.grading import grade
 
 
 def beta_binomial(n, a, b):
-    def log_beta(x, y):
-        return lgamma(x) + lgamma(y) - lgamma(x + y)
-
-    return [comb(n, k) * exp(log_beta(k + a, n - k + b) - log_beta(a, b)) for k in range(n + 1)]
+    return betabinom.pmf(np.arange(n + 1), n, a, b)
 
 
 def alerts(most):
