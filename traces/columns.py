@@ -1,16 +1,18 @@
-"""Between a trace and the Arrow columns of its file, whatever the file's format."""
+"""Between a trace and the columns of its file, whatever the file's format."""
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
+from zoneinfo import ZoneInfo
 
 import numpy as np
-from arro3.core import Array, DataType, Table, dictionary_dictionary, dictionary_indices
+import polars as pl
 from numpy.typing import NDArray
 
 from stoplab.common.errors import StoplabError
@@ -23,6 +25,8 @@ _TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _WHOLE = re.compile(r"\+?(\d{1,15})(?:[.,](?:0{1,2}|0{4,}))?", re.ASCII)  # 1.000 may be a thousand
 _THOUSANDS = re.compile(r"(?<=\d)[ ']+(?=\d{3}\b)")
 _EXPONENT = re.compile(r"\d(?:[.,]\d+)?e\+?\d\d?", re.ASCII)
+_YEAR_FIRST = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"  # Polars would also guess at other orders, and at a torn day
+_ZONE_NAME = re.compile(r" (?=[A-Za-z]{2})")
 _NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT
 
 
@@ -32,7 +36,7 @@ class Columns:
 
     path: Path
     names: list[str]
-    arrays: list[Array]
+    arrays: list[pl.Series]
     provenance: dict[str, Any]
     text: Callable[[str], str]  # undoes what the format does to text
     place: Callable[[int], str]  # where the user finds a row, such as "line 7"
@@ -83,37 +87,28 @@ def to_trace(table: Columns) -> Trace:
     return _in_order(table, trace if filled.all() else trace[filled], np.flatnonzero(filled))
 
 
-def to_table(trace: Trace, text: Callable[[str], str] = str) -> Table:
+def to_frame(trace: Trace, text: Callable[[str], str] = str) -> pl.DataFrame:
     """The columns to write, with each piece of text passed through `text`."""
 
-    def column(values: NDArray[Any]) -> Array:
+    def column(values: NDArray[Any]) -> pl.Series:
         if values.dtype.kind == "M":
-            micros = _nullable(values.astype("datetime64[us]").view(np.int64), np.isnat(values))
-            return micros.cast(DataType.timestamp("us", tz="+00:00"))
+            return pl.Series(values.astype("datetime64[us]")).dt.replace_time_zone("UTC")
         if values.dtype.kind in "iub":
-            numbers = np.ascontiguousarray(values, np.int64)
-            return _nullable(numbers, numbers == MISSING)
+            return pl.Series(values.astype(np.int64)).replace(MISSING, None)
         cells = values.tolist()
         written = {cell: text(str(cell)) for cell in set(cells)}
-        return Array([written[cell] for cell in cells], DataType.string())
+        return pl.Series([written[cell] for cell in cells], dtype=pl.String)
 
     columns = {name: getattr(trace, name) for name in REQUIRED}
     columns |= dict(zip(map(text, trace.channels), trace.counts.T, strict=True))
     columns |= {name: getattr(trace, name) for name in OPTIONAL if getattr(trace, name) is not None}
-    return Table.from_pydict({name: column(np.asarray(values)) for name, values in columns.items()})
+    return pl.DataFrame({name: column(np.asarray(values)) for name, values in columns.items()})
 
 
-def _nullable(integers: NDArray[np.int64], missing: NDArray[np.bool_]) -> Array:
-    """arro3 takes no mask. But a negative index turns null when it is cast to unsigned, and takes a null."""
-    indices = Array.from_numpy(np.where(missing, -1, np.arange(len(integers)))).cast(DataType.uint64())
-    return Array.from_numpy(integers).take(indices)
-
-
-def _by_name(table: Columns) -> dict[str, Array]:
-    arrays: dict[str, Array] = {}
-    for index, (name, array) in enumerate(
-        zip(map(column_name, map(table.text, table.names)), table.arrays, strict=True)
-    ):
+def _by_name(table: Columns) -> dict[str, pl.Series]:
+    arrays: dict[str, pl.Series] = {}
+    for index, array in enumerate(table.arrays):
+        name = column_name(table.text(table.names[index]))
         if name in arrays:
             raise StoplabError(f"{table.path} has two columns named '{name}'. Rename or remove one.")
         if name and name not in ("unnamed: 0", "__index_level_0__"):
@@ -130,33 +125,27 @@ def _by_name(table: Columns) -> dict[str, Array]:
     return arrays
 
 
-def _is_remarks(array: Array) -> bool:
+def _is_remarks(array: pl.Series) -> bool:
     """Whether a column has words and not a single digit, so that it cannot be a mistyped channel."""
-    if not DataType.is_string(array.type) or array.cast(DataType.int64()).null_count < len(array):
+    if array.dtype != pl.String or array.cast(pl.Int64, strict=False).count():
         return False
     words = {cell.lower() for cell in _distinct(array)[0]} - _BLANKS
     return bool(words - set(_TRUTHS)) and not any(map(str.isdigit, "".join(words)))
 
 
-def _distinct(array: Array) -> tuple[list[str], NDArray[np.int64]]:
+def _distinct(array: pl.Series) -> tuple[list[str], NDArray[np.unsignedinteger]]:
     """A column's different cells as text, and which of them each row has."""
-    coded = array.cast(DataType.string()).cast(DataType.dictionary(DataType.int64(), DataType.string()))
-    cells = [(cell or "").strip() for cell in dictionary_dictionary(coded).to_pylist()]
-    return [*cells, ""], _filled(dictionary_indices(coded), len(cells))
-
-
-def _filled(integers: Array, blank: int) -> NDArray[np.int64]:
-    if not integers.null_count:
-        return np.array(integers.to_numpy())
-    return np.array([blank if value is None else value for value in integers.to_pylist()], np.int64)
+    cells = array.cast(pl.String).fill_null("")
+    distinct = cells.unique()
+    return [cell.strip() for cell in distinct.to_list()], cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
 
 
 def _parsed(
-    table: Columns, name: str, array: Array, parse: Callable[[str], int | None], mend: str
+    table: Columns, name: str, array: pl.Series, parse: Callable[[str], int | None], mend: str
 ) -> NDArray[np.int64]:
     """Parse each different cell once."""
     cells, codes = _distinct(array)
-    values = [parse(cell.lower()) for cell in cells]
+    values = [parse(cell) for cell in cells]
     if None in values:
         row = int(np.argmax(np.array([value is None for value in values])[codes]))
         raise table.error(row, f"{cells[codes[row]][:40]!r} in column '{name}' is not {mend}.")
@@ -164,7 +153,7 @@ def _parsed(
 
 
 def _whole(cell: str) -> int | None:
-    cell = _THOUSANDS.sub("", normalize("NFKC", cell))
+    cell = _THOUSANDS.sub("", normalize("NFKC", cell.lower()))
     if cell in _BLANKS:
         return MISSING
     if _EXPONENT.fullmatch(cell) and (number := float(cell.replace(",", "."))).is_integer() and number < MAX_COUNT:
@@ -172,58 +161,59 @@ def _whole(cell: str) -> int | None:
     return int(match[1]) if (match := _WHOLE.fullmatch(cell)) else None
 
 
-def _counts(table: Columns, name: str, array: Array) -> NDArray[np.int64]:
-    if DataType.is_integer(array.type) or DataType.is_string(array.type):
-        numbers = array.cast(DataType.int64())  # a cell that is not a plain integer becomes null
-        if numbers.null_count == array.null_count:
-            values = _filled(numbers, MISSING)
-            if (values < 0).sum() == array.null_count and (values < MAX_COUNT).all():
-                return values
+def _counts(table: Columns, name: str, array: pl.Series) -> NDArray[np.int64]:
+    if array.dtype.is_integer() or array.dtype == pl.String:
+        numbers = array.cast(pl.Int64, strict=False)
+        if numbers.is_between(0, MAX_COUNT - 1).sum() == array.count():
+            return numbers.fill_null(MISSING).to_numpy(writable=True)
     mend = "a count. Write a whole number from 0 up with no separators, or nothing if it is missing"
     return _parsed(table, name, array, _whole, mend)
 
 
-def _flags(table: Columns, name: str, array: Array) -> NDArray[np.int64]:
-    if DataType.is_integer(array.type) and (values := _counts(table, name, array)).max(initial=0) <= 1:
+def _flags(table: Columns, name: str, array: pl.Series) -> NDArray[np.int64]:
+    if array.dtype.is_integer() and (values := _counts(table, name, array)).max(initial=0) <= 1:
         return values
 
     def flag(cell: str) -> int | None:
-        value = _TRUTHS.get(cell, _whole(cell))
+        value = _TRUTHS.get(cell.lower(), _whole(cell))
         return value if value in (MISSING, 0, 1) else None
 
     return _parsed(table, name, array, flag, "0, 1 or empty")
 
 
-def _times(table: Columns, name: str, array: Array) -> NDArray[np.datetime64]:
+def _times(table: Columns, name: str, array: pl.Series) -> NDArray[np.datetime64]:
     def micros(cell: str) -> int | None:
-        if cell in _BLANKS:
+        if cell.lower() in _BLANKS:
             return _NO_TIME
+        clock, *named = _ZONE_NAME.split(cell, maxsplit=1)
         try:
-            moment = datetime.fromisoformat(cell.upper().removesuffix(" UTC"))
-        except ValueError:
+            zone = ZoneInfo(named[0]) if named and named[0].upper() != "UTC" else UTC
+            moment = datetime.fromisoformat(clock.upper())
+        except (ValueError, KeyError, OSError):
             return None
-        return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+        return round(moment.replace(tzinfo=moment.tzinfo or zone).timestamp() * 1e6)
 
-    if DataType.is_temporal(array.type) or DataType.is_string(array.type):
-        times = array.cast(DataType.timestamp("us")).cast(DataType.int64())
-        if times.null_count == array.null_count:
-            return _filled(times, _NO_TIME).view("datetime64[us]")
+    if array.dtype == pl.String and array.str.contains(_YEAR_FIRST).all():
+        with suppress(pl.exceptions.PolarsError):  # times in several forms are parsed one by one
+            array = array.str.to_datetime(time_unit="us", time_zone="UTC")
+    if array.dtype in (pl.Datetime, pl.Date):
+        return array.to_numpy().astype("datetime64[us]")
     mend = "a time in ISO 8601 form. Write it year first, as in 2026-03-01T14:30:00Z"
     return _parsed(table, name, array, micros, mend).view("datetime64[us]")
 
 
-def _texts(table: Columns, name: str, array: Array) -> NDArray[Any]:
+def _texts(table: Columns, name: str, array: pl.Series) -> NDArray[Any]:
     cells, codes = _distinct(array)
     return np.array([table.text(cell) for cell in cells], object)[codes]
 
 
-def _episodes(table: Columns, name: str, array: Array) -> NDArray[Any]:
+def _episodes(table: Columns, name: str, array: pl.Series) -> NDArray[Any]:
     cells, codes = _distinct(array)
-    numbers = [_whole(cell.lower()) for cell in cells]
+    numbers = [_whole(cell) for cell in cells]
     return _texts(table, name, array) if None in numbers else np.array(numbers, np.int64)[codes]
 
 
-_READERS: dict[str, Callable[[Columns, str, Array], NDArray[Any]]] = {
+_READERS: dict[str, Callable[[Columns, str, pl.Series], NDArray[Any]]] = {
     "episode": _episodes,
     "intrusion": _flags,
     "late": _flags,

@@ -8,12 +8,11 @@ from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
-from arro3.core import DataType, Field, Schema
-from arro3.io import read_csv, write_csv
+import polars as pl
 
 from stoplab.common.errors import StoplabError
 from stoplab.common.files import replacing
-from stoplab.traces.columns import Columns, column_name, to_table
+from stoplab.traces.columns import Columns, column_name, to_frame
 from stoplab.traces.meta import read_meta, write_meta
 from stoplab.traces.trace import MAX_ROWS, MISSING, REQUIRED, Trace
 
@@ -39,9 +38,10 @@ def csv_line(cells: Sequence[object]) -> str:
 
 
 def write(trace: Trace, path: Path) -> None:
+    frame = to_frame(trace, _as_text).with_columns(pl.col(pl.String).replace("", None))  # else it is written as ""
     with replacing(path) as scratch:
         with scratch.open("wb") as file:
-            write_csv(to_table(trace, _as_text), file)
+            frame.write_csv(file, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
         write_meta(path, trace.provenance)
 
 
@@ -56,29 +56,33 @@ def read(path: Path) -> Columns:
     if text.count("\n") > MAX_ROWS + _MAX_TITLE_LINES:
         raise StoplabError(f"{path} is over the limit of {MAX_ROWS:,} rows. Split it into several traces.")
     header_line, delimiter, names = _header(path, text)
-    body = _FILLER.sub("\n", "\n" + "".join(text.split("\n", header_line)[header_line:]))[1:]
+    body = _FILLER.sub("\n", "\n" + "".join(text.split("\n", header_line)[header_line:]))[1:].removeprefix("\ufeff")
 
     def rows() -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(io.StringIO(body), delimiter=delimiter)
         try:
-            yield from ((header_line + reader.line_num, row) for row in reader if row)
+            for row in filter(None, reader):
+                if len(row) != len(names):
+                    message = f"{len(row)} cells, but the header has {len(names)}. Mend or remove the row."
+                    raise StoplabError(f"{path}, line {header_line + reader.line_num}: {message}")
+                yield header_line + reader.line_num, row
         except csv.Error as error:
             raise StoplabError(f"{path}, line {header_line + reader.line_num}: {error}. Is a quote unclosed?") from None
 
     if not body.strip():
         raise StoplabError(f"{path} has no rows below its header.")
-    schema = Schema([Field(str(index), DataType.string()) for index in range(len(names))])
-    try:
-        options = {"has_header": False, "delimiter": delimiter, "batch_size": body.count("\n") + 1}
-        batch = read_csv(body.encode(), schema, **options).read_next_batch()  # type: ignore[arg-type]
-    except Exception as error:  # arro3 raises nothing narrower
-        for line, row in rows():
-            if len(row) != len(names):
-                message = f"{len(row)} cells, but the header has {len(names)}. Mend or remove the row."
-                raise StoplabError(f"{path}, line {line}: {message}") from None
-        raise StoplabError(f"Cannot read {path} as CSV: {error}") from error
+    # Polars pads a short row in silence and refuses a quote inside a cell, so it gets only regular rows.
+    regular = io.StringIO()
+    writer = csv.writer(regular, delimiter=delimiter, lineterminator="\n")
+    writer.writerow(range(len(names)))
+    cell = rf'(?:[^"\n{delimiter}]*+|"[^"]*+")'
+    if re.fullmatch(rf"(?:(?:{cell}[{delimiter}]){{{len(names) - 1}}}+{cell}\n)++", body):
+        regular.write(body)
+    else:
+        writer.writerows(row for _, row in rows())
+    arrays = pl.read_csv(regular.getvalue().encode(), separator=delimiter, infer_schema=False).get_columns()
     return Columns(
-        path, names, batch.columns, provenance, _as_written, lambda row: f"line {next(islice(rows(), row, None))[0]}"
+        path, names, arrays, provenance, _as_written, lambda row: f"line {next(islice(rows(), row, None))[0]}"
     )
 
 

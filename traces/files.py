@@ -1,14 +1,18 @@
-"""Reading and writing a trace, in the format that its name says."""
+"""Reading and writing a trace, in the format that its name says.
+
+Polars takes 0.15 s to import and starts threads, so it is loaded only once a file is read or written.
+"""
 
 from pathlib import Path
 
 from stoplab.common.errors import StoplabError
-from stoplab.traces import columns, csv_file, parquet_file
 from stoplab.traces.trace import Trace
 
 
 def read_trace(path: str | Path) -> Trace:
     """Read a ``.csv`` or ``.parquet`` trace."""
+    from stoplab.traces import columns, csv_file, parquet_file
+
     path = Path(path)
     try:
         table = (parquet_file if path.suffix.lower() == ".parquet" else csv_file).read(path)
@@ -19,6 +23,8 @@ def read_trace(path: str | Path) -> Trace:
 
 def write_trace(trace: Trace, path: str | Path) -> None:
     """Write a trace in the format that the path's suffix names."""
+    from stoplab.traces import csv_file, parquet_file
+
     path = Path(path)
     check_trace_path(path)
     (parquet_file if path.suffix.lower() == ".parquet" else csv_file).write(trace, path)

@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -68,6 +69,8 @@ def test_what_is_written_is_read(tmp_path_factory, suffix, data):
         CLEAN.replace(",", "\t").replace("1200", "1.2E+03"),
         CLEAN.replace(",", " , ").replace("1200", "1\xa0200"),
         CLEAN.replace("\n", ",a remark\n"),
+        CLEAN.replace("\n", ',a long" remark\n'),
+        CLEAN.replace("\n", ',"remark, quoted"\n'),
         CLEAN.replace("episode,step,intrusion,severe", '"Episode",STEP, Intrusion,Severe'),
         "Alerts by step,,,,\n\n" + CLEAN.replace("\nb", "\n,,,,\n \n# a remark\nb") + ",,,,",
         CLEAN.replace("\n", ",,\n"),
@@ -90,6 +93,10 @@ def test_a_trace_as_people_save_it(opened, saved):
         (CLEAN.replace("a,2", "a,1"), "line 3: episode a has step 1 twice"),
         (CLEAN.replace("b,1", ",1"), "line 4: the episode is empty"),
         (CLEAN + "b,2", "line 5: 2 cells, but the header has 5"),
+        (CLEAN.replace("3,\n", "3\n").replace(",4", ",4,5"), "line 2: 4 cells, but the header has 5"),
+        (CLEAN.replace("1200,4", '"1200,4"'), "line 3: 4 cells, but the header has 5"),
+        ("time,intrusion,x\n2026-03-1,0,1\n", "line 2.*year first"),
+        ("time,intrusion,x\n2026-03-01 02:00:00 PM,0,1\n", "line 2.*year first"),
         (CLEAN.replace("logins", "Severe"), "two columns named 'severe'"),
         (CLEAN.replace("intrusion", "intrusoin"), "'intrusoin' and none named 'intrusion'"),
         ("time,intrusion,x\n01/02/2026 10:00,0,1\n", "line 2.*year first"),
@@ -101,6 +108,31 @@ def test_a_trace_as_people_save_it(opened, saved):
 def test_refusals_name_the_cause(opened, saved, reason):
     with pytest.raises(StoplabError, match=reason):
         opened(saved)
+
+
+@pytest.mark.parametrize("first", ["", "2026-03-01T08:00:00Z"])
+@pytest.mark.parametrize("time", ["09:00", "09:00:00 utc", "10:00:00+01:00", "10:00:00 Europe/Stockholm"])
+def test_times_are_read_as_utc(opened, first, time):
+    trace = opened(f"intrusion,x,time\n0,1,{first}\n0,1,2026-03-01 {time}\n")
+    assert trace.time[1] == np.datetime64("2026-03-01T09:00")
+
+
+def test_a_data_frames_own_types_are_read(tmp_path):
+    path = tmp_path / "t.parquet"
+    frame = pl.DataFrame(ROWS, ["episode", "step", "intrusion", "severe", "logins"], orient="row")
+    frame = frame.with_columns(pl.col(pl.Int64).replace(-1, None))
+    frame.cast({"episode": pl.Categorical, "step": pl.UInt8, "intrusion": bool, "logins": float}).write_parquet(path)
+    assert rows(read_trace(path)) == ROWS
+    for severe, reason in [(pl.duration(days=1), "row 1.*not a count"), (pl.lit([1]), "holds lists")]:
+        frame.with_columns(severe=severe).write_parquet(path)
+        with pytest.raises(StoplabError, match=reason):
+            read_trace(path)
+
+
+def test_csv_is_written_as_version_1_was(tmp_path):
+    stored = Path(__file__).parent / "version_1" / "trace.csv"
+    write_trace(read_trace(stored), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_bytes() == stored.read_bytes()
 
 
 def test_a_damaged_or_newer_file_is_refused(opened, tmp_path):
