@@ -1,4 +1,4 @@
-"""The attacker who adapts: its strategy, and that strategy at work one row at a time."""
+"""The adaptive attacker: its strategy, and an object that plays it one row at a time."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -73,9 +73,8 @@ class Adversary:
             self._filter.expect(left)
         seen = self._filter.belief if self._filter else attacker.view(defender)
         self._opening, self._stops_left = False, defender.stops_left
-        if self._random.random() >= look_up(
-            attacker.knots, attacker.transitions[int(self.intruding), left - 1], float(seen)
-        ):
+        probability = look_up(attacker.knots, attacker.transitions[int(self.intruding), left - 1], float(seen))
+        if self._random.random() >= probability:
             return Move.WAIT
         self.intruding = not self.intruding
         return Move.START if self.intruding else Move.ABANDON

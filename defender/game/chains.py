@@ -24,14 +24,14 @@ from stoplab.defender.problem.rules import Cusum, MovingSum, StoppingSets, Thres
 POINTS = 500
 MAX_COUNT = 30_000  # of a count threshold whose chain is built
 SUREST = 1 - 1e-13  # the last belief that the grid tells from certainty
-_HAIR = 1e-9  # between the two points at a threshold
+_GAP = 1e-9  # between the two points at a threshold
 _LISTED = 4096  # joint outcomes of several channels; more are merged on a lattice
 _LATTICE = 0.005
 _DECISIVE = 60.0  # log-odds
 
 
-class Moves(NamedTuple):
-    """The probabilities [point, next point]."""
+class Transitions(NamedTuple):
+    """The probabilities [point, next point], before an intrusion, into its first row, and during it."""
 
     quiet: Floats
     onset: Floats
@@ -43,11 +43,11 @@ class BeliefChain:
     points: Floats  # values of the statistic
     opening: Floats  # their probabilities after row 0
     stop: Floats  # [state, stops left - 1, point]
-    transitions: Callable[[int, int], Moves]  # of (stops left - 1, the defender's action)
+    transitions: Callable[[int, int], Transitions]  # of (stops left - 1, the defender's action)
 
 
 def chain_of(game: Game, policy: Policy) -> BeliefChain | None:
-    """The policy's chain, or None if one number does not sum up what it and the network remember."""
+    """The policy's chain, or None if the policy or the observations remember more than one number can hold."""
     if not game.model.observations.memoryless:
         return None
     if isinstance(rule := policy.rule, Cusum):
@@ -57,9 +57,8 @@ def chain_of(game: Game, policy: Policy) -> BeliefChain | None:
     if isinstance(rule, UpperBound):
         values = informed_values(policy.model)
         stop = np.repeat((values[:, STOP] > values[:, CONTINUE])[..., None], 2, axis=2).astype(float)
-        return BeliefChain(
-            np.array([0.0, 1.0]), np.array([1.0, 0.0]), stop, lambda level, action: Moves(*[np.eye(2)] * 3)
-        )
+        unmoved = Transitions(*[np.eye(2)] * 3)
+        return BeliefChain(np.array([0.0, 1.0]), np.array([1.0, 0.0]), stop, lambda level, action: unmoved)
     plan, model = plan_of(policy), filtered_model(policy)
     return plan_chain(game, model, plan) if plan and model.observations.memoryless else None
 
@@ -72,15 +71,16 @@ def plan_of(policy: Policy) -> Plan | None:
     """The plan of a rule that looks at the belief alone."""
     if isinstance(rule := policy.rule, Mixed):
         return rule.plan
-    if not isinstance(rule, Thresholds | StoppingSets):
+    if isinstance(rule, Thresholds):
+        ends = list(rule.thresholds)
+    elif isinstance(rule, StoppingSets):
+        ends = [end for intervals in rule.sets for end in np.ravel(intervals) if end < 1]
+    else:
         return None
-    ends = (
-        rule.thresholds if isinstance(rule, Thresholds) else [e for each in rule.sets for e in np.ravel(each) if e < 1]
-    )
     if max(ends, default=0) > 1 - 1e-6:
         sides = np.array([np.nextafter(ends, 0), ends])
     else:
-        sides = np.array([expit(logit(ends) - _HAIR), ends])
+        sides = np.array([expit(logit(ends) - _GAP), ends])
     p, levels = policy.model.intrusion_probability, range(1, policy.model.stops + 1)
     high = expit(np.linspace(4.5, np.clip(logit(max(ends, default=0)), 4.5, 30), POINTS // 4))
     knots = np.unique(np.minimum(np.concatenate([belief_grid(p, POINTS), high, sides.ravel()]), SUREST))
@@ -103,19 +103,14 @@ def log_odds(beliefs: Floats) -> Floats:
 def plan_chain(game: Game, model: Model, plan: Plan) -> BeliefChain:
     """The chain of a plan whose filter takes its likelihoods from `model`."""
     plan = refined(plan)
-    nodes, bases = log_odds(plan.knots), log_odds(plan.priors)
-    scores = log_ratios(game, model)
-
-    def transitions(level: int, action: int) -> Moves:
-        return _moves(nodes, bases[level], scores(game.stops - 1 - level + action))
-
+    transitions = _transitions(log_odds(plan.knots), log_odds(plan.priors), log_ratios(game, model))
     return BeliefChain(plan.knots, (plan.knots == 0).astype(float), np.array([plan.stop, plan.stop]), transitions)
 
 
 def _cusum_chain(game: Game, model: Model, levels: Floats) -> BeliefChain:
     top, scores = max(levels.max(), 0.0), log_ratios(game, model)
     # Past the highest level the rule stops at once, but how far past decides whether it stops again.
-    grid = [np.linspace(0, top, POINTS), top + np.geomspace(0.02, 200, POINTS // 4), levels, levels - _HAIR]
+    grid = [np.linspace(0, top, POINTS), top + np.geomspace(0.02, 200, POINTS // 4), levels, levels - _GAP]
     return _level_chain(game, np.unique(np.maximum(np.concatenate(grid), 0)), levels, scores, remembers=True)
 
 
@@ -137,18 +132,20 @@ def _count_chain(game: Game, rule: MovingSum) -> BeliefChain:
 def _level_chain(
     game: Game, points: Floats, levels: Floats, scores: Callable[[int], Scores], remembers: bool
 ) -> BeliefChain:
-    bases, stop = points * remembers, (points >= levels[:, None]).astype(float)
-    opening = _moves(points, np.zeros(1), scores(0)).quiet[0]
-
-    def transitions(level: int, action: int) -> Moves:
-        return _moves(points, bases, scores(game.stops - 1 - level + action))
-
+    stop = (points >= levels[:, None]).astype(float)
+    opening = landings(points, np.zeros(1), *scores(0))[0, 0]
+    transitions = _transitions(points, np.tile(points * remembers, (game.stops, 1)), scores)
     return BeliefChain(points, opening, np.array([stop, stop]), transitions)
 
 
-def _moves(nodes: Floats, bases: Floats, scores: Scores) -> Moves:
-    quiet, intrusion = landings(nodes, bases, *scores)
-    return Moves(quiet, intrusion, intrusion)
+def _transitions(nodes: Floats, bases: Floats, scores: Callable[[int], Scores]) -> Callable[[int, int], Transitions]:
+    """Of a statistic that goes from each node to its base [stops left - 1, node] plus the next row's score."""
+
+    def after(level: int, action: int) -> Transitions:
+        quiet, intrusion = landings(nodes, bases[level], *scores(len(bases) - 1 - level + action))
+        return Transitions(quiet, intrusion, intrusion)
+
+    return after
 
 
 @compiled(error_model="numpy")
@@ -178,9 +175,8 @@ def log_ratios(game: Game, model: Model) -> Callable[[int], Scores]:
         parts = []
         for channel, assumed, ratios in zip(actual, model.observations.channels, believed, strict=True):
             edges = np.union1d(channel.edges, assumed.edges)
-            parts.append(
-                Scores(ratios[min(taken, len(ratios) - 1), assumed.bins(edges)], _rebinned(channel, taken, edges))
-            )
+            values = ratios[min(taken, len(ratios) - 1), assumed.bins(edges)]
+            parts.append(Scores(values, _rebinned(channel, taken, edges)))
         return reduce(_sum_of, parts).in_order()
 
     variants = max(game.model.observations.variants, model.observations.variants)

@@ -76,7 +76,7 @@ def best_response(game: Game, policy: Policy, seed: int = 0) -> Response:
 
 
 def exploitability(game: Game, policy: Policy, seed: int = 0) -> float:
-    """The game's value less the policy's worst case."""
+    """The game's value minus the policy's worst case."""
     return solve_game(game, seed=seed).value - best_response(game, policy, seed).worst_case
 
 

@@ -16,7 +16,7 @@ from stoplab.defender.game.chains import log_odds
 from stoplab.defender.game.equilibrium import Equilibrium, bounds, equilibrium
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.mixed import Plan
-from stoplab.defender.game.play import rewards_of, side_of
+from stoplab.defender.game.play import filter_state, rewards_of
 from stoplab.defender.learner.spsa import Spsa, spsa
 from stoplab.defender.problem.grid import belief_grid
 from stoplab.defender.problem.observations import Floats
@@ -43,18 +43,17 @@ def fictitious_play(
     knots = belief_grid(0.005, 160)[:-1]
     stop = _defence(knots, random.uniform(-3, 1, game.stops))
     transitions = _attack(stop, random.uniform(-2, 2, 2 * game.stops))
-    measured = []
+    plan, measured = _plan(game, knots, stop, transitions), []
     for iteration in range(1, iterations + 1):
-        defence, attack = _responses(averaged, _plan(game, knots, stop, transitions), transitions, random)
-        stop, transitions = (
-            stop + (defence - stop) / (iteration + 1),
-            transitions + (attack - transitions) / (iteration + 1),
-        )
+        defence, attack = _responses(averaged, plan, transitions, random)
+        stop = stop + (defence - stop) / (iteration + 1)
+        transitions = transitions + (attack - transitions) / (iteration + 1)
+        plan = _plan(game, knots, stop, transitions)
         if iteration == iterations or (history and iteration.bit_count() == 1):
-            measured.append(bounds(averaged, _plan(game, knots, stop, transitions), iteration))
+            measured.append(bounds(averaged, plan, iteration))
         if progress:
             progress(iteration, iterations)
-    return equilibrium(game, _plan(game, knots, stop, transitions), measured, "T-FP", seed)
+    return equilibrium(game, plan, measured, "T-FP", seed)
 
 
 def _plan(game: Game, knots: Floats, stop: Floats, transitions: Floats) -> Plan:
@@ -73,11 +72,8 @@ def _attack(stop: Floats, theta: Floats) -> Floats:
 
 def _responses(game: Game, plan: Plan, transitions: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
     """Each side's threshold response to the other's mean. Both read the filter that expects the mean attacker."""
-    attacker, defender, stream = (
-        GameAttacker(game, plan.knots, transitions),
-        side_of(game.model, plan),
-        int(random.integers(2**63)),
-    )
+    attacker, defender = GameAttacker(game, plan.knots, transitions), filter_state(game.model, plan)
+    stream = int(random.integers(2**63))
 
     def defenders_cost(theta: Floats, first: int) -> float:
         tracker = defender.tracker._replace(plan=plan._replace(stop=_defence(plan.knots, theta)))
@@ -87,13 +83,11 @@ def _responses(game: Game, plan: Plan, transitions: Floats, random: np.random.Ge
         trial = replace(attacker, transitions=_attack(plan.stop, theta))
         return rewards_of(trial, defender, stream, first, BATCH, _NEGLIGIBLE).mean()
 
-    def learned(cost: Callable[[Floats, int], float], openings: list[Floats]) -> Floats:
-        """Far from the best thresholds there is no slope for SPSA to follow, so it sets out from a good opening."""
-        theta = min(openings, key=lambda theta: cost(theta, 0) + cost(theta, BATCH))
+    def learned(cost: Callable[[Floats, int], float], guesses: list[Floats]) -> Floats:
+        """Far from the best thresholds there is no slope for SPSA to follow, so it starts from the best guess."""
+        theta = min(guesses, key=lambda theta: cost(theta, 0) + cost(theta, BATCH))
         return spsa(cost, theta, BATCH, SETTINGS, random)[-1]
 
     defence = learned(defenders_cost, [np.full(game.stops, each) for each in np.linspace(-4, 4, 9)])
-    attack = learned(
-        attackers_cost, [np.repeat([a, b], game.stops) for a in (-3.0, -1.5, 0.0) for b in (-1.5, -0.5, 1.0)]
-    )
-    return _defence(plan.knots, defence), _attack(plan.stop, attack)
+    guesses = [np.repeat([start, abandon], game.stops) for start in (-3.0, -1.5, 0.0) for abandon in (-1.5, -0.5, 1.0)]
+    return _defence(plan.knots, defence), _attack(plan.stop, learned(attackers_cost, guesses))

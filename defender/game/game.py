@@ -23,7 +23,7 @@ MAX_REWARD = 1e9
 def averaged(model: Model) -> Model:
     """The model with any hidden regimes averaged out.
 
-    The game's filters run on this one. An attacker could lead a filter of the regimes to take it for a burst of load.
+    The game's filters run on this one. A filter that tracks the regimes could be led to mistake an attack for load.
     """
     return replace(model, observations=model.observations.marginal())
 
@@ -93,12 +93,8 @@ class Game:
         for row in range(rows - abandoned):
             state = int(start is not None and row >= start)
             stops = min(stop_rows.count(row), level + 1)  # in a lab, a late stop can share a row with the next
-            paid = (
-                self.rewards[state, STOP, level + 1 - stops : level + 1]
-                if stops
-                else self.rewards[state, CONTINUE, level]
-            )
-            reward += weight * float(np.sum(paid))
+            paid = self.rewards[state, STOP if stops else CONTINUE, level + 1 - max(stops, 1) : level + 1]
+            reward += weight * float(paid.sum())
             weight *= self.discount * (float(self.survival[level]) if state else 1)
             level -= stops
             if level < 0:

@@ -77,9 +77,8 @@ def _focused(beliefs: Floats, size: int) -> Floats:
 class _Sweep:
     def __init__(self, game: Game, knots: Floats, priors: Floats) -> None:
         scores, variants = log_ratios(game, game.model), min(game.model.observations.variants, game.stops)
-        tables = [
-            game.discount * landings(log_odds(knots), log_odds(priors), *scores(each)) for each in range(variants)
-        ]
+        nodes, bases = log_odds(knots), log_odds(priors)
+        tables = [game.discount * landings(nodes, bases, *scores(taken)) for taken in range(variants)]
         self._game, self._knots, self._priors = game, knots, priors
         self._landings = [tables[min(taken, variants - 1)] for taken in reversed(range(game.stops))]
 
@@ -103,9 +102,8 @@ def _crossing(priors: Floats, ahead: Floats, stop: float, quiet: float, active: 
 
     def height(index: int) -> float:
         going_on = quiet * ahead[0, CONTINUE, index] + active * ahead[1, CONTINUE, index]
-        return (
-            constant + (1 - stop) * going_on + stop * (quiet * ahead[0, STOP, index] + active * ahead[1, STOP, index])
-        )
+        stopping = quiet * ahead[0, STOP, index] + active * ahead[1, STOP, index]
+        return constant + (1 - stop) * going_on + stop * stopping
 
     low, high = 0, len(priors) - 1
     if height(low) >= 0:
@@ -137,20 +135,14 @@ def _reply(
         survivors, prior = (1 - belief) * ceiling / (1 - ceiling), ceiling
     prior, mass = max(prior, floor), 1 - belief + survivors
     low, share = cell_of(priors, prior)
-    calm_on, calm_off = between(ahead[0, CONTINUE], low, share), between(ahead[0, STOP], low, share)
-    active_on, active_off = between(ahead[1, CONTINUE], low, share), between(ahead[1, STOP], low, share)
+    quiet_continue, quiet_stop = between(ahead[0, CONTINUE], low, share), between(ahead[0, STOP], low, share)
+    active_continue, active_stop = between(ahead[1, CONTINUE], low, share), between(ahead[1, STOP], low, share)
     gain = (1 - belief) * rewards[0, STOP] + survivors / survival * (rewards[1, STOP] - rewards[1, CONTINUE])
-    gain += mass * ((1 - prior) * (calm_off - calm_on) + prior * (active_off - active_on))
-    calm, active = calm_on + stop * (calm_off - calm_on), active_on + stop * (active_off - active_on)
-    onset = prior * mass - survivors
-    return (
-        gain,
-        stop,
-        onset,
-        survivors,
-        stop * rewards[0, STOP] + min(calm, active),
-        min(exposed + survival * active, 0.0),
-    )
+    gain += mass * ((1 - prior) * (quiet_stop - quiet_continue) + prior * (active_stop - active_continue))
+    quiet = quiet_continue + stop * (quiet_stop - quiet_continue)
+    active = active_continue + stop * (active_stop - active_continue)
+    alpha0, alpha1 = stop * rewards[0, STOP] + min(quiet, active), min(exposed + survival * active, 0.0)
+    return gain, stop, prior * mass - survivors, survivors, alpha0, alpha1
 
 
 @compiled(error_model="numpy")

@@ -83,10 +83,8 @@ class Mixed(BeliefRule):
         return GameFilter(averaged(model), self.plan)
 
     def with_stops(self, stops: int) -> "Mixed":
-        """The end of a game is the whole of one with fewer stops."""
-        return Mixed(
-            knots=self.knots, stop=self.stop[:stops], onset=self.onset[:stops], survivors=self.survivors[:stops]
-        )
+        """The rule for the last `stops` stops, which are themselves a game with that many."""
+        return Mixed.of(Plan(self.plan.knots, *(table[:stops] for table in self.plan[1:])))
 
 
 @inlined
@@ -114,7 +112,7 @@ class Tracker(NamedTuple):
     """All that the game's filter reads, and its working space."""
 
     tables: FilterTables
-    blocks: Floats  # the moves between regimes, given the state now and next
+    blocks: Floats  # the transition probabilities between regimes, given the state now and next
     plan: Plan
 
 
@@ -124,7 +122,7 @@ def tracker(model: Model, plan: Plan) -> Tracker:
 
 
 @kernel
-def _foresee(
+def _predict(
     transition: Floats,
     blocks: Floats,
     quiet: int,
@@ -151,7 +149,7 @@ def track(tracker: Tracker, weights: Floats, belief: float, level: int, counts: 
     """Filter one row, after moves made at `belief` with `level` + 1 stops left."""
     transition, reach, likelihoods, edges, offsets, quiet = tracker.tables
     knots, _, onset, survivors = tracker.plan
-    _foresee(transition, tracker.blocks, quiet, weights, knots, onset[level], survivors[level], belief)
+    _predict(transition, tracker.blocks, quiet, weights, knots, onset[level], survivors[level], belief)
     return advance(transition, reach, likelihoods, edges, offsets, quiet, weights, counts, stops_taken)
 
 
@@ -170,13 +168,13 @@ class GameFilter(Filter):
     def expect(self, stops_left: int) -> None:
         self._level = stops_left - 1
 
-    def _foresee(self) -> None:
+    def _predict(self) -> None:
         tables, blocks, (knots, _, onset, survivors) = self._tracker
         masses = onset[self._level], survivors[self._level]
-        _foresee(tables.transition, blocks, tables.quiet, self._weights, knots, *masses, self.belief)
+        _predict(tables.transition, blocks, tables.quiet, self._weights, knots, *masses, self.belief)
 
     def update(self, counts: Sequence[int] | Integers, stops_taken: int = 0) -> float:
-        self._foresee()
+        self._predict()
         return super().update(counts, stops_taken)
 
     def run(self, counts: ArrayLike, stops_taken: ArrayLike = 0, until: float = math.inf) -> Floats:
@@ -191,7 +189,7 @@ class GameFilter(Filter):
         rows, taken = self._batch(counts, stops_taken)
         parts = [super().explain(rows[:0])]
         for row in range(len(rows)):
-            self._foresee()
+            self._predict()
             parts.append(super().explain(rows[row : row + 1], taken[row]))
         return Explanation(*map(np.concatenate, zip(*parts, strict=True)))
 

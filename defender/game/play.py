@@ -38,7 +38,7 @@ _NOT_YET = 2**62  # the first row of an intrusion that has not been started
 
 
 class Turn(NamedTuple):
-    """A row that both sides have answered."""
+    """A row, and both sides' moves after it."""
 
     intrusion: bool
     level: int  # stops left - 1, before the defender's move
@@ -76,43 +76,33 @@ class Duel:
         return self.game.score(start, stop_rows, len(turns), turns[-1].move == Move.ABANDON)
 
 
-class Side(NamedTuple):
-    """A filter in the compiled loop."""
+class FilterState(NamedTuple):
+    """A `GameFilter` as arrays, for the compiled loop."""
 
     tracker: Tracker
     opening: Floats
     weights: Floats
 
 
-def side_of(model: Model, plan: Plan) -> Side:
-    return Side(tracker(model, plan), opening_weights(model), opening_weights(model))
+def filter_state(model: Model, plan: Plan) -> FilterState:
+    return FilterState(tracker(model, plan), opening_weights(model), opening_weights(model))
 
 
 def rewards_of(
-    attacker: GameAttacker, defender: Side, seed: int, first: int, episodes: int, negligible: float = NEGLIGIBLE
+    attacker: GameAttacker, defender: FilterState, seed: int, first: int, episodes: int, negligible: float = NEGLIGIBLE
 ) -> Floats:
     """The defender's reward in each of the episodes numbered from `first`."""
     game = attacker.game
-    own = attacker.plan and side_of(game.averaged.model, attacker.plan)
+    own = attacker.plan and filter_state(game.averaged.model, attacker.plan)
     rewards, counts = np.zeros(episodes), np.empty(len(game.model.channels), np.int64)
     rules = game.rewards, game.survival, float(game.discount), negligible
-    _play(
-        world_of(game.model.observations),
-        *rules,
-        defender,
-        own,
-        attacker.knots,
-        attacker.transitions,
-        seed,
-        first,
-        counts,
-        rewards,
-    )
+    world, strategy = world_of(game.model.observations), (attacker.knots, attacker.transitions)
+    _play(world, *rules, defender, own, *strategy, seed, first, counts, rewards)
     return rewards
 
 
 @kernel
-def _begin(side: Side) -> None:
+def _reset(side: FilterState) -> None:
     for regime in range(side.opening.shape[1]):
         side.weights[0, regime] = side.opening[0, regime]
 
@@ -124,8 +114,8 @@ def _play(
     survival: Floats,
     discount: float,
     negligible: float,
-    defender: Side,
-    own: Side | None,
+    defender: FilterState,
+    own: FilterState | None,
     knots: Floats,
     transitions: Floats,
     seed: int,
@@ -137,9 +127,9 @@ def _play(
     for episode in range(len(rewards)):
         key, start, level, row = episode_key(seed, first + episode), _NOT_YET, stops - 1, 0
         regime, belief, seen, weight = draw_regime(world, key, 0, start, 0), 0.0, 0.0, 1.0
-        _begin(defender)
+        _reset(defender)
         if own is not None:
-            _begin(own)
+            _reset(own)
         while weight > negligible:
             state = int(row >= start)
             stop = int(uniform(random_word(key, -2 - 2 * row)) < look_up(plan.knots, plan.stop[level], belief))
@@ -165,7 +155,7 @@ def simulate_game(policy: Policy, attacker: GameAttacker, episodes: int | None =
         raise StoplabError(f"Ask for 1 to {MAX_EPISODES:,} episodes.")
     policy.columns_for(attacker.game.defenders_model)
     if (plan := plan_of(policy)) and attacker.view is defenders_statistic:
-        defender = side_of(on_channels(filtered_model(policy), attacker.game.model.channels), plan)
+        defender = filter_state(on_channels(filtered_model(policy), attacker.game.model.channels), plan)
         return estimate(rewards_of(attacker, defender, seed, 0, episodes or 100_000))
     duel = Duel(policy, attacker)
     return estimate([duel.reward(seed, episode) for episode in range(episodes or 3_000)])

@@ -11,7 +11,7 @@ from itertools import count
 import numpy as np
 
 from stoplab.defender.game.attacker import GameAttacker
-from stoplab.defender.game.chains import BeliefChain, Moves
+from stoplab.defender.game.chains import BeliefChain, Transitions
 from stoplab.defender.game.game import Game
 from stoplab.defender.game.play import Duel
 from stoplab.defender.problem.observations import Floats, normalized
@@ -30,7 +30,7 @@ def probe(game: Game, policy: Policy, seed: int) -> tuple[BeliefChain, Callable[
     transitions = np.zeros((2, game.stops, 2))
     transitions[0] = _START
     duel = Duel(policy, GameAttacker(game, np.array([0.0, 1.0]), transitions))
-    chances = () if _hides_its_dice(duel, seed) else CHANCES
+    chances = () if _randomizes_secretly(duel, seed) else CHANCES
     rows: list[tuple[float, ...]] = []
     for episode in count():
         for row, turn in enumerate(duel.turns(seed, episode)):
@@ -52,16 +52,16 @@ def probe(game: Game, policy: Policy, seed: int) -> tuple[BeliefChain, Callable[
     steps, before = np.zeros((game.stops, 2, 3, size, size)), np.flatnonzero(row[1:])
     kind = state[before] + state[before + 1]  # quiet, onset, intrusion
     np.add.at(steps, (level[before], stop[before], kind, point[before], point[before + 1]), 1)
-    # One imagined row, like those seen with any stops left, stands in where a point was never met.
+    # A pseudo-count of one row, distributed as over all numbers of stops left, covers the points that were never met.
     stops = normalized(decisions + normalized(decisions.sum(axis=(0, 1)) + 1e-9))[..., 1].swapaxes(0, 1)
     pooled = steps.sum(axis=(0, 1))
     steps = normalized(steps + normalized(pooled + normalized(pooled.sum(axis=1, keepdims=True) + 1e-9)))
     opening: Floats = normalized(np.bincount(point[row == 0], minlength=size).astype(float))
-    chain = BeliefChain(np.arange(size + 0.0), opening, stops, lambda level, action: Moves(*steps[level, action]))
+    chain = BeliefChain(np.arange(size + 0.0), opening, stops, lambda level, action: Transitions(*steps[level, action]))
     return chain, lambda defender: point_of(defender.statistic, defender.stop_probability)
 
 
-def _hides_its_dice(duel: Duel, seed: int) -> bool:
+def _randomizes_secretly(duel: Duel, seed: int) -> bool:
     """Whether a user's policy is random without showing its probability, which would then give its decision away."""
     rule = duel.defender.policy.rule
     if not isinstance(rule, Custom) or hasattr(rule.agent, "stop_probability"):

@@ -41,14 +41,8 @@ class Spsa:
     average: bool = True  # return the mean of the later iterates
 
     def __post_init__(self) -> None:
-        sizes = [
-            self.iterations,
-            self.a,
-            self.c,
-            self.narrowing,
-            self.sharpness,
-            1 if self.batch is None else self.batch,
-        ]
+        batch = 1 if self.batch is None else self.batch
+        sizes = self.iterations, batch, self.a, self.c, self.narrowing, self.sharpness
         if not all(0 < size <= 1e7 for size in sizes) or not 0 <= self.stability <= 1e7:
             raise StoplabError("The iterations, batch, gains and sharpness of T-SPSA must be above 0 and at most 1e7.")
 
@@ -106,9 +100,8 @@ def learn(
     stream = int(random.integers(2**63))
 
     def cost(theta: Floats, first: int) -> float:
-        shares = np.bincount(
-            (first // (2 * batch) * batch + np.arange(batch)) % len(simulators), minlength=len(simulators)
-        )
+        turns = first // (2 * batch) * batch + np.arange(batch)
+        shares = np.bincount(turns % len(simulators), minlength=len(simulators))
         total = 0.0
         for simulator, table, count in zip(simulators, tables, shares.tolist(), strict=True):
             total += simulator.costs(np.exp(theta), table, stream, first, count).sum() if count else 0
@@ -135,11 +128,11 @@ def spsa(
     history = np.empty((settings.iterations + 1, len(theta)))
     history[0], size = theta, 0.0
     for n in range(1, settings.iterations + 1):
-        nudge = min(settings.c / n**settings.narrowing, SUREST) * (2.0 * random.integers(2, size=len(theta)) - 1)
+        perturbation = min(settings.c / n**settings.narrowing, SUREST) * (2.0 * random.integers(2, size=len(theta)) - 1)
         first = 2 * n * batch
         other = first if settings.common_numbers else first + batch
-        gain = cost(theta - nudge, other) - cost(theta + nudge, first)
-        gradient = gain / (2 * nudge)
+        gain = cost(theta - perturbation, other) - cost(theta + perturbation, first)
+        gradient = gain / (2 * perturbation)
         if settings.normalize:
             size += (float(gradient @ gradient) - size) * max(1 / n, 0.1)
             gradient /= np.sqrt(size) or 1

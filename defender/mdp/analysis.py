@@ -42,7 +42,7 @@ class Checked:
 
 def cross_check(mdp: Mdp, *, tolerance: float = 1e-8, steps: int | None = None, seed: int = 0) -> dict[str, Checked]:
     """Solve by all three methods. One agrees if its costs, and the true costs of its actions, are near the optimum."""
-    mdp.require_endless("The cross-check")
+    mdp.require_no_horizon("The cross-check")
     solutions = {method: solve_mdp(mdp, method, tolerance=tolerance, steps=steps, seed=seed) for method in METHODS}
     exact = solutions["pi"].costs
     regret, allowed = mdp.action_costs(exact) - exact, AGREEMENT * np.abs(exact).max()

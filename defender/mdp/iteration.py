@@ -1,4 +1,4 @@
-"""Backward induction, Gauss-Seidel value iteration and Q-learning, compiled, over the moves that can happen."""
+"""Backward induction, Gauss-Seidel value iteration and Q-learning, compiled, over the transitions that can happen."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def backward_induction(mdp: Mdp) -> MdpSolution:
 
 def value_iteration(mdp: Mdp, tolerance: float = 1e-8) -> MdpSolution:
     """Gauss-Seidel sweeps from zero, until no cost can be further than `tolerance` from the optimum."""
-    mdp.require_endless("Value iteration")
+    mdp.require_no_horizon("Value iteration")
     if not tolerance > 0:
         raise StoplabError(f"The tolerance must be above 0, not {tolerance:g}.")
     costs, sweeps, settled = _gauss_seidel(mdp.transitions, mdp.costs, mdp.discount, float(tolerance))
@@ -36,18 +36,18 @@ def value_iteration(mdp: Mdp, tolerance: float = 1e-8) -> MdpSolution:
 
 
 def q_learning(mdp: Mdp, steps: int | None = None, seed: int = 0) -> MdpSolution:
-    """Learn from sampled moves under random actions, at rate ``1 / sqrt(n + 2)`` on a pair's visit ``n``.
+    """Learn from sampled transitions under random actions, at rate ``1 / sqrt(n + 2)`` on a pair's visit ``n``.
 
     The least of noisy estimates is too low, so there are two tables, of which one chooses the next action and the
     other prices it (double Q-learning). The answer is their mean over the second half of the steps.
     """
-    mdp.require_endless("Q-learning")
+    mdp.require_no_horizon("Q-learning")
     if steps is None:
         steps = min(STEPS_PER_PAIR * mdp.costs.size, MAX_STEPS // 10)
     if not 1 <= steps <= MAX_STEPS:
         raise StoplabError(f"Q-learning takes from 1 to {MAX_STEPS:,} steps, not {steps:,}.")
-    learned = _learn(mdp.transitions, mdp.move_costs, mdp.discount, steps, np.random.default_rng(seed))
-    # Actions with the same moves and costs tie exactly, but their estimates do not.
+    learned = _learn(mdp.transitions, mdp.transition_costs, mdp.discount, steps, np.random.default_rng(seed))
+    # Actions with the same transitions and costs tie exactly, but their estimates do not.
     policy, states = greedy(learned), np.arange(len(mdp.states))
     twins = (mdp.transitions == mdp.transitions[policy, states]).all(axis=2) & (mdp.costs == mdp.costs[policy, states])
     return MdpSolution(learned.min(axis=0)[None], twins.argmax(axis=0)[None], steps)
@@ -55,7 +55,7 @@ def q_learning(mdp: Mdp, steps: int | None = None, seed: int = 0) -> MdpSolution
 
 @compiled()
 def _rows(transitions: Floats, densest: float) -> Rows:
-    """The moves that can happen. A row fuller than the share `densest` is left empty: it is faster read in place."""
+    """The possible transitions. A row fuller than the share `densest` is left empty: it is faster read in place."""
     rows = transitions.reshape(-1, transitions.shape[2])
     begins = np.zeros(len(rows) + 1, np.int64)
     for row in range(len(rows)):
@@ -93,7 +93,7 @@ def _induct(transitions: Floats, costs: Floats, discount: float, horizon: int) -
     rows = _rows(transitions, 0.2)
     least, policy = np.zeros((horizon + 1, states)), np.zeros((horizon, states), np.intp)
     # An action's lag behind the best shrinks by at most the discounted span of the last change in costs (Hastings's
-    # test), so it needs no look until that has eaten up the lag.
+    # test), so it need not be evaluated until those spans add up to the lag.
     lag, cost = np.zeros((states, actions)), np.empty(actions)
     span, shift, settled = 0.0, 0.0, False
     for epoch in range(horizon - 1, -1, -1):
@@ -108,9 +108,8 @@ def _induct(transitions: Floats, costs: Floats, discount: float, horizon: int) -
                 lag[state, action] -= span
                 cost[action] = np.inf
                 if lag[state, action] <= 2 * TIE * abs(following[state]):
-                    cost[action] = costs[action, state] + discount * _expected(
-                        transitions, rows, action, state, following
-                    )
+                    ahead = _expected(transitions, rows, action, state, following)
+                    cost[action] = costs[action, state] + discount * ahead
                     best = min(best, cost[action])
             least[epoch, state] = best
             for action in range(actions - 1, -1, -1):
@@ -145,7 +144,9 @@ def _gauss_seidel(transitions: Floats, costs: Floats, discount: float, tolerance
 
 
 @compiled()
-def _learn(transitions: Floats, move_costs: Floats, discount: float, steps: int, random: np.random.Generator) -> Floats:
+def _learn(
+    transitions: Floats, transition_costs: Floats, discount: float, steps: int, random: np.random.Generator
+) -> Floats:
     actions, states, _ = transitions.shape
     begins, targets, below = _rows(transitions, 1.0)
     for row in range(actions * states):
@@ -168,10 +169,9 @@ def _learn(transitions: Floats, move_costs: Floats, discount: float, steps: int,
         for other in range(1, actions):
             if estimate[table, target, other] < estimate[table, target, best]:
                 best = other
-        sampled = move_costs[action, state, target] + discount * estimate[1 - table, target, best]
-        estimate[table, state, action] += (sampled - estimate[table, state, action]) / np.sqrt(
-            visits[state, action] + 2
-        )
+        sampled = transition_costs[action, state, target] + discount * estimate[1 - table, target, best]
+        error = sampled - estimate[table, state, action]
+        estimate[table, state, action] += error / np.sqrt(visits[state, action] + 2)
         visits[state, action] += 1
         if 2 * step >= steps - 1:
             total[state, action] += estimate[table, state, action]

@@ -9,7 +9,7 @@ STATES_PER_LOOKAHEAD = 8  # one linear solve costs about as much as a sweep for 
 
 def policy_iteration(mdp: Mdp) -> MdpSolution:
     """The optimal stationary policy and its exact costs. `iterations` counts the policies evaluated."""
-    mdp.require_endless("Policy iteration")
+    mdp.require_no_horizon("Policy iteration")
     states = np.arange(len(mdp.states))
     action_costs = mdp.costs
     policy = greedy(action_costs)

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stoplab.common.errors import StoplabError
-
-Floats = NDArray[np.float64]
+from stoplab.defender.problem.observations import Floats
 
 ROW_TOLERANCE = 1e-5  # thirds and sevenths written to six decimals pass, and are rescaled
 TIE = 1e-12  # relative to the costs compared
@@ -35,7 +34,7 @@ class Mdp:
 
     transitions: Floats  # [action, state, next state]
     costs: Floats  # [action, state], expected
-    move_costs: Floats  # [action, state, next state]
+    transition_costs: Floats  # [action, state, next state]
     discount: float
     horizon: int | None
     states: tuple[str, ...]
@@ -43,11 +42,10 @@ class Mdp:
 
     def action_costs(self, following: Floats) -> Floats:
         """The cost of each [action, state], given the costs from the next state on."""
-        return self.costs + self.discount * self.transitions.reshape(-1, len(following)).dot(following).reshape(
-            self.costs.shape
-        )
+        ahead = self.transitions.reshape(-1, len(following)).dot(following)
+        return self.costs + self.discount * ahead.reshape(self.costs.shape)
 
-    def require_endless(self, method: str) -> None:
+    def require_no_horizon(self, method: str) -> None:
         if self.horizon is not None:
             raise StoplabError(f"{method} solves an MDP with no horizon. Drop the horizon, or use backward induction.")
 
@@ -96,16 +94,10 @@ def finite_mdp(
     if not -MAX_COST <= paid.min() <= paid.max() <= MAX_COST:
         raise InvalidMdp(["costs"], f"every cost must be a number between {-MAX_COST:g} and {MAX_COST:g}.")
     if paid.ndim == 3:
-        return Mdp(chances, np.vecdot(chances, paid), paid, float(discount), horizon, states, actions)
-    return Mdp(
-        chances,
-        paid,
-        np.broadcast_to(paid[..., None], chances.shape),
-        float(discount),
-        horizon,
-        states,
-        actions,
-    )
+        expected = np.vecdot(chances, paid)
+    else:
+        expected, paid = paid, np.broadcast_to(paid[..., None], chances.shape)
+    return Mdp(chances, expected, paid, float(discount), horizon, states, actions)
 
 
 def _numbers(field: str, values: ArrayLike) -> Floats:

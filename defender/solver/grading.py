@@ -13,7 +13,7 @@ from stoplab.defender.solver.dynamic_programming import Solution, policy_value
 
 class Grade(NamedTuple):
     value: float
-    gap: float  # the solution's value less this one
+    gap: float  # the solution's value minus this one
 
 
 def grade(policy: Policy, solution: Solution, seed: int = 0, effort: float = 1.0) -> Grade:

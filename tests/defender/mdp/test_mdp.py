@@ -60,7 +60,7 @@ def standard_errors(steps):
     """
     mdp = load_mdp()
     optimal = [0, 0, 1], [0, 1, 2]
-    transitions, targets = mdp.transitions[optimal], mdp.move_costs[optimal] + mdp.discount * np.array(OPTIMAL)
+    transitions, targets = mdp.transitions[optimal], mdp.transition_costs[optimal] + mdp.discount * np.array(OPTIMAL)
     variances = (transitions * (targets - np.array(OPTIMAL)[:, None]) ** 2).sum(axis=1)
     shares = np.mean([np.linalg.matrix_power(mdp.transitions.mean(axis=0), n) for n in range(WALK)], axis=(0, 1))
     # Half of the steps are averaged, and half of a state's visits go to each action. Where actions tie, the learner
