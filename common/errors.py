@@ -1,10 +1,10 @@
-"""The error that a user can mend."""
+"""The error that a user can fix."""
 
 from collections.abc import Iterable
 
 
 class StoplabError(Exception):
-    """Its message names the cause and the mend. The command line prints it and exits with 2."""
+    """Its message says what is wrong and how to fix it. The command line prints it and exits with 2."""
 
 
 def choices(word: str, known: Iterable[str]) -> str:

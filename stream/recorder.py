@@ -3,10 +3,12 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from stoplab.common.errors import StoplabError
+from stoplab.common.files import check_outputs, writing
 from stoplab.common.priorities import alert_channel
 from stoplab.protos.events_pb2 import Event
 from stoplab.stream.steps import CHANNELS
@@ -49,24 +51,46 @@ def growing_path(trace_path: Path) -> Path:
     return trace_path if trace_path.suffix.lower() == ".csv" else Path(f"{trace_path}.partial.csv")
 
 
-def recorded_so_far(trace_path: Path) -> tuple[int, dict[str, Any]] | None:
-    """The whole rows and the provenance of what is at a trace's path, or None if nothing is."""
+def trace_files(*paths: str | Path) -> list[Path]:
+    """Each trace, with the events and the provenance that lie beside it."""
+    metas = [meta_path(path) for path in paths if Path(path).suffix.lower() != ".parquet"]
+    return [*map(Path, paths), *map(events_path, paths), *metas]
+
+
+def recording_files(trace_path: Path) -> list[Path]:
+    """Every file that a `Recorder` writes."""
+    check_trace_path(trace_path)
     growing = growing_path(trace_path)
-    if growing.is_file():
+    files = list(dict.fromkeys([*trace_files(trace_path), growing, meta_path(growing)]))
+    with writing(trace_path):
+        if any(file.is_fifo() or file.is_char_device() for file in files):
+            raise OSError("a recording is read back, so it cannot go to a pipe or a device")
+    return files
+
+
+def check_recording(
+    trace_path: Path, inputs: Iterable[str | None] = (), overwrite: bool = False
+) -> tuple[int, dict[str, Any]] | None:
+    """Apply `check_outputs`. Returns the whole rows and the provenance of a recording that may be continued."""
+    files, growing = recording_files(trace_path), growing_path(trace_path)
+    check_outputs(files, inputs, overwrite=True)
+    if overwrite:
+        return None
+    with suppress(StoplabError, OSError):  # what cannot be read is no recording
+        if not growing.exists():
+            trace = read_trace(trace_path)
+            return len(trace), trace.provenance
         with growing.open("rb") as file:
-            ours = file.readline() == HEADER.encode()
-            return sum(line.endswith(b"\n") for line in file), read_meta(growing) if ours else {}
-    if trace_path.exists():
-        trace = read_trace(trace_path)
-        return len(trace), trace.provenance
+            if file.readline() == HEADER.encode():
+                return sum(line.endswith(b"\n") for line in file), read_meta(growing)
+    check_outputs(files)
     return None
 
 
-class Recorder:
+class Recorder(AbstractContextManager["Recorder"]):
     """Any thread may write. With `resume`, it goes on after the rows that are there; without, it replaces them."""
 
     def __init__(self, path: str | Path, provenance: Mapping[str, Any], resume: bool = False) -> None:
-        check_trace_path(path)
         self.path = Path(path)
         self.rows = self._episodes = 0
         self._growing = growing_path(self.path)
@@ -74,10 +98,8 @@ class Recorder:
         if resume and not self._growing.exists():
             write_trace(read_trace(self.path), self._growing)
         write_meta(self._growing, provenance)
-        try:
+        with writing(path):
             self._table, self._events = (_Lines(each, resume) for each in (self._growing, events_path(self.path)))
-        except OSError as error:
-            raise StoplabError(f"Cannot write {path}: {error.strerror}.") from None
         if not self._table.size:
             self._append(self._table, HEADER)
         elif self._table.size > len(HEADER):
@@ -112,19 +134,12 @@ class Recorder:
         self._table.close()
         self._events.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
     def _append(self, file: "_Lines", text: str) -> None:
-        try:
+        with writing(self.path, f"Its {self.rows:,} finished steps are safe."):
             file.append(text.encode())
-        except OSError as error:
-            raise StoplabError(
-                f"Cannot write {self.path}: {error.strerror}. Its {self.rows:,} finished steps are safe."
-            ) from None
 
 
 class _Lines:

@@ -51,6 +51,7 @@ from .experiments.collect import collect as collect
 from .experiments.duel import duel as duel
 from .experiments.evaluate import evaluate as evaluate
 from .experiments.live import LiveSource as LiveSource
+from .experiments.reproduction import reproduce as reproduce
 from .sensors.ingest.ingestion import ingest as ingest
 from .traces.files import read_trace as read_trace
 from .traces.files import write_trace as write_trace

@@ -1,17 +1,23 @@
 """The ``stoplab`` command."""
 
+import errno
 import importlib
+import os
 import pkgutil
 import signal
 import sys
 from io import TextIOWrapper
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
 import stoplab
 from stoplab.cli import verbs
 from stoplab.common.errors import StoplabError
+
+# What the system says of a user's path or disk. Any other OSError is a fault of Stoplab's, and keeps its traceback.
+_BAD_PATH = (errno.ENAMETOOLONG, errno.ELOOP, errno.EACCES)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _version(asked: bool) -> None:
@@ -36,9 +42,15 @@ def application() -> typer.Typer:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` cleans up as Ctrl-C does
-    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # names that the terminal cannot show
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal cannot show
     try:
         application()(prog_name="stoplab")
     except StoplabError as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+    except OSError as error:
+        if error.errno not in _NO_ROOM and not (error.filename and error.errno in _BAD_PATH):
+            raise
+        print(f"Error: Cannot use {error.filename or 'the output'}: {error.strerror}.", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python fails again as it flushes stdout at its exit
+    sys.exit(2)  # the application exits by itself unless it fails

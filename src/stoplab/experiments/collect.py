@@ -22,8 +22,7 @@ from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
 from stoplab.experiments.guard import Guard
 from stoplab.experiments.live import LiveEpisode
-from stoplab.stream.recorder import Recorder, recorded_so_far
-from stoplab.traces.files import check_trace_path
+from stoplab.stream.recorder import Recorder, check_recording
 from stoplab.traces.trace import MAX_ROWS, Trace
 
 PART_STEPS = (20, 60)  # the length of an episode's quiet part, and of its intrusion
@@ -90,8 +89,7 @@ def collect(
 
 
 def _continues(path: Path, provenance: dict[str, Any], resume: bool, overwrite: bool) -> bool:
-    check_trace_path(path)
-    if overwrite or not (found := recorded_so_far(path)):
+    if not (found := check_recording(path, overwrite=overwrite)):
         return False
     rows, before = found
     differing = [key for key in SETTINGS if before.get(key) != provenance[key]]
@@ -100,7 +98,7 @@ def _continues(path: Path, provenance: dict[str, Any], resume: bool, overwrite: 
     if resume:
         raise StoplabError(f"{path} cannot be continued: it differs from this run in {', '.join(differing)}.")
     lengthen = "" if differing else " --resume with more --steps lengthens it."
-    raise StoplabError(f"{path} exists. Choose another name, or pass --overwrite to replace it.{lengthen}")
+    raise StoplabError(f"{path} exists already. Choose another name, or pass --overwrite to replace it.{lengthen}")
 
 
 class _Run:

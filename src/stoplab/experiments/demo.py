@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from stoplab.common import engine
+from stoplab.common.files import check_outputs
 from stoplab.defender.evaluation.replay import replay
 from stoplab.defender.identification.fitting import identify
 from stoplab.defender.problem.model import upper_bound
@@ -15,12 +16,15 @@ from stoplab.defender.solver.dynamic_programming import Solution, solve
 from stoplab.emulation.campaign import ActionResult
 from stoplab.emulation.running import RunningLab
 from stoplab.experiments.collect import collect
-from stoplab.experiments.evaluate import Evaluation, evaluate
+from stoplab.experiments.evaluate import Evaluation, evaluate, evaluation_files
 from stoplab.experiments.evaluation_report import episode_section
 from stoplab.experiments.reproduce import recorded_trace, split
 from stoplab.reports.episode import episode_figure
-from stoplab.reports.page import Facts, Plot, Section, Table, write_report
+from stoplab.reports.page import Facts, Plot, Section, Table, report_files, write_report
+from stoplab.stream.recorder import trace_files
+from stoplab.traces.events import events_path
 from stoplab.traces.files import write_trace
+from stoplab.traces.trace import Trace
 
 ATTACKER = "experienced"
 STOPS = 3
@@ -40,6 +44,13 @@ class Demo:
         return not self.evaluation.episodes[0].footholds and not any(each.succeeded for each in self.aftermath)
 
 
+def check_demo_folder(folder: Path, figures: str | None, overwrite: bool) -> None:
+    """Call it before `demo` or `demo_recorded`, which replace what is there."""
+    files = [*trace_files(folder / "trace.csv"), folder / "model.yaml", folder / "policy.yaml"]
+    files += [*report_files(folder / "report.html", figures), *evaluation_files(folder / "live")]
+    check_outputs(files, overwrite=overwrite)
+
+
 def demo(
     running: RunningLab,
     folder: Path,
@@ -50,15 +61,14 @@ def demo(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Demo:
     say(f"Recording {steps} steps, half of them under attack")
-    trace = collect(running, ATTACKER, steps, out=folder / "trace.csv", stops=STOPS, seed=seed, progress=progress)
+    out = folder / "trace.csv"
+    trace = collect(running, ATTACKER, steps, out=out, stops=STOPS, seed=seed, overwrite=True, progress=progress)
     say("Identifying a model and solving it")
-    model = identify(trace, STOPS, kind="plain")
-    solution = solve(model, seed=seed)
-    save_model(model, folder / "model.yaml")
-    save_policy(solution.policy, folder / "policy.yaml")
+    solution = _solve_and_save(trace, folder, seed)
     say(f"  stop when the belief reaches {', '.join(f'{each:.3f}' for each in reversed(solution.thresholds))}")
     say(f"Defending live. The attacker begins in step {START}, which the defender is not told")
-    evaluation = evaluate(running, solution.policy, ATTACKER, starts=[START], out=folder / "live", seed=seed)
+    out = folder / "live"
+    evaluation = evaluate(running, solution.policy, ATTACKER, starts=[START], out=out, seed=seed, overwrite=True)
     for stop in evaluation.episodes[0].stops:
         say(f"  step {stop.row}: {stop.action}, in force after {stop.milliseconds:.0f} ms")
     say("Letting the attacker try again, with the stops in force")
@@ -74,11 +84,9 @@ def demo(
 def demo_recorded(folder: Path, seed: int = 0, figures: str | None = None) -> tuple[Path, dict[str, Any]]:
     """Identify, solve and replay on the shipped recording of the expert. Returns the report's path and its figures."""
     training, held_out = split(recorded_trace("expert"))
-    model = identify(training, held_out.provenance["stops"], kind="plain")
-    solution = solve(model, seed=seed)
-    save_model(model, folder / "model.yaml")
-    save_policy(solution.policy, folder / "policy.yaml")
+    solution = _solve_and_save(training, folder, seed)
     write_trace(held_out, folder / "trace.csv")
+    events_path(folder / "trace.csv").unlink(missing_ok=True)  # those of a trace that this one replaced
     replayed = replay(held_out, solution.policy, seed)
     delays = [each.delay for each in replayed if each.delay is not None]
     facts = {"episodes": len(replayed), "found": len(delays), "delay": sum(delays) / len(delays)}
@@ -98,6 +106,14 @@ def demo_recorded(folder: Path, seed: int = 0, figures: str | None = None) -> tu
     ]
     write_report(folder / "report.html", "Stoplab: a policy on recorded intrusions", sections, figures)
     return folder / "report.html", facts
+
+
+def _solve_and_save(trace: Trace, folder: Path, seed: int) -> Solution:
+    model = identify(trace, trace.provenance["stops"], kind="plain")
+    solution = solve(model, seed=seed)
+    save_model(model, folder / "model.yaml")
+    save_policy(solution.policy, folder / "policy.yaml")
+    return solution
 
 
 def verdict(done: Demo) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from stoplab.common.errors import StoplabError
-from stoplab.common.files import refuse_overwrite
+from stoplab.common.files import check_outputs
 from stoplab.defender.game.attacker import Adversary, GameAttacker, Move
 from stoplab.defender.problem.policy import Policy
 from stoplab.emulation.attackers import load_attacker
@@ -16,7 +16,7 @@ from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
 from stoplab.experiments.guard import Guard
 from stoplab.experiments.live import LiveEpisode
-from stoplab.stream.recorder import Recorder
+from stoplab.stream.recorder import Recorder, recording_files
 from stoplab.stream.steps import CHANNELS
 
 _NEGLIGIBLE = 0.01  # the discount at which an episode is cut off
@@ -83,7 +83,7 @@ def duel(
         held.enter_context(running.exclusively())
         recorder = None
         if trace:
-            refuse_overwrite(trace, overwrite)
+            check_outputs(recording_files(Path(trace)), overwrite=overwrite)
             facts = {"attacker": script.name, "policy": policy.name, "game": game.parameters, "seed": seed}
             recorder = held.enter_context(Recorder(Path(trace), running.provenance | facts))
         steps = held.enter_context(running.steps())

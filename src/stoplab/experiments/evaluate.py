@@ -11,7 +11,7 @@ import numpy as np
 
 from stoplab.common import engine
 from stoplab.common.errors import StoplabError
-from stoplab.common.files import refuse_overwrite, write_text
+from stoplab.common.files import check_outputs, write_text
 from stoplab.defender.evaluation.baselines import baseline
 from stoplab.defender.identification.splicing import stratified_starts
 from stoplab.defender.problem.observations import Floats
@@ -23,9 +23,9 @@ from stoplab.emulation.attackers import Attacker, load_attacker
 from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
 from stoplab.experiments.guard import Guard
-from stoplab.experiments.journal import EpisodeResult, Journal
+from stoplab.experiments.journal import JOURNAL, EpisodeResult, Journal
 from stoplab.experiments.live import LiveEpisode
-from stoplab.stream.recorder import Recorder
+from stoplab.stream.recorder import Recorder, recording_files
 from stoplab.traces.csv_file import csv_line
 from stoplab.traces.trace import Trace
 
@@ -121,8 +121,7 @@ def evaluate(
         journal = Journal(folder, policy, [provenance, attacker.model_dump(), plan, patience])
         if continued := not overwrite and journal.resume():
             say(f"Going on after the {len(journal.played)} finished episodes in {folder}")
-        for file in ("trace.csv", "results.csv"):
-            refuse_overwrite(folder / file, overwrite or continued)
+        check_outputs(evaluation_files(folder), overwrite=overwrite or continued)
         steps = held.enter_context(running.steps())
         recorder = held.enter_context(Recorder(folder / "trace.csv", provenance, continued))
         journal.save()
@@ -141,6 +140,10 @@ def evaluate(
         trace = recorder.finish()
         journal.finish()
         return Evaluation(policy, tuple(journal.played), simulated, upper_bounds, trace)
+
+
+def evaluation_files(folder: Path) -> list[Path]:
+    return [*recording_files(folder / "trace.csv"), folder / "results.csv", folder / JOURNAL]
 
 
 def _defend(running: RunningLab, episode: LiveEpisode, guard: Guard, seed: int, patience: int) -> EpisodeResult:

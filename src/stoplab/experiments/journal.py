@@ -13,6 +13,8 @@ from stoplab.defender.problem.policy_file import identity
 from stoplab.defender.simulator.metrics import Metrics
 from stoplab.experiments.live import AppliedStop
 
+JOURNAL = "unfinished.json"
+
 
 @dataclass(frozen=True)
 class EpisodeResult:
@@ -39,7 +41,7 @@ class _Content(BaseModel):
 class Journal:
     def __init__(self, folder: Path, policy: Policy, settings: object) -> None:
         self.played: list[EpisodeResult] = []
-        self._path = folder / "unfinished.json"
+        self._path = folder / JOURNAL
         self._asked = fingerprint(policy, settings)
 
     @property

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from stoplab.common.files import write_text
+from stoplab.common.files import write_text, writing
 from stoplab.common.version import VERSION
 from stoplab.reports import style
 
@@ -94,12 +94,24 @@ def write_report(path: str | Path, title: str, sections: Sequence[Section], figu
     write_text(path, _page(title, sections))
     if not figures:
         return []
-    folder = Path(path).with_name(f"{Path(path).stem}-figures")
     plots = [block for section in sections for block in section.blocks if isinstance(block, Plot)]
-    paths = [folder / f"{stem}.{figures}" for stem in _file_stems(plot.name for plot in plots)]
+    paths = [_figure_folder(Path(path)) / f"{stem}.{figures}" for stem in _file_stems(plot.name for plot in plots)]
     for plot, target in zip(plots, paths, strict=True):
         style.save_figure(plot.figure, target)
     return paths
+
+
+def report_files(path: Path, figures: str | None) -> list[Path]:
+    """What `write_report` may replace. The plots have no names yet, so every figure of that format counts."""
+    if not figures:
+        return [path]
+    style.check_format(figures)
+    with writing(path):
+        return [path, *(sorted(_figure_folder(path).glob(f"*.{figures}")) or [_figure_folder(path) / "figure"])]
+
+
+def _figure_folder(report: Path) -> Path:
+    return report.with_name(f"{report.stem}-figures")
 
 
 def _file_stems(names: Iterable[str]) -> list[str]:

@@ -76,14 +76,18 @@ def render(drawn: Figure, form: str) -> bytes:
     return content.getvalue()
 
 
-def check_format(form: str) -> None:
+def check_format(form: str) -> str:
     if form not in FORMATS:
         raise StoplabError(f"A figure cannot be saved as '{form}'. Choose from: {', '.join(FORMATS)}.")
+    return form
+
+
+def figure_format(path: str | Path) -> str:
+    """The format that the path's suffix names."""
+    return check_format(Path(path).suffix.lower().removeprefix("."))
 
 
 def save_figure(drawn: Figure, path: str | Path) -> None:
-    """Save the figure in the format that the path's suffix names."""
-    form = Path(path).suffix.lower().removeprefix(".")
-    check_format(form)
+    content = render(drawn, figure_format(path))
     with replacing(path) as scratch:
-        scratch.write_bytes(render(drawn, form))
+        scratch.write_bytes(content)

@@ -32,7 +32,9 @@ def command(
     from stoplab.emulation.launch import with_copies
     from stoplab.emulation.running import attach
     from stoplab.experiments.collect import collect
+    from stoplab.stream.recorder import check_recording
 
+    check_recording(out, [attacker, policy, model], overwrite)
     described, chosen = load_attacker(attacker), policy and load_policy(policy, model)
     with (
         attach(name) as running,

@@ -9,7 +9,7 @@ import typer
 from stoplab.cli import output
 from stoplab.cli.options import Channels, Force, HtmlReport, Json, Kind, Overwrite, Seed
 from stoplab.common.errors import StoplabError
-from stoplab.common.files import refuse_overwrite
+from stoplab.common.files import check_outputs
 
 if TYPE_CHECKING:
     from stoplab.defender.evaluation.trace_comparison import Contender
@@ -32,8 +32,9 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Put our policy beside the baselines, on held-out traces or in simulation."""
-    if report:
-        refuse_overwrite(report, overwrite)
+    from stoplab.stream.recorder import trace_files
+
+    check_outputs([report], [*sources, *trace_files(*sources), *(policy or [])], overwrite)
     if len(sources) == 1 and Path(sources[0]).suffix.lower() not in (".csv", ".parquet", ".tsv", ".txt"):
         if channel or kind != "auto":
             raise StoplabError("--kind and --channel choose how traces are fitted. Leave them out for a model.")

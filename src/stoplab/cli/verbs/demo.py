@@ -4,8 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from stoplab.cli import output
-from stoplab.cli.options import Figures, Ids, Json, Pipeline, Seed, Step
-from stoplab.common.errors import StoplabError
+from stoplab.cli.options import Figures, Ids, Json, Overwrite, Pipeline, Seed, Step
 
 
 def command(
@@ -18,6 +17,7 @@ def command(
     ids: Ids = "suricata",
     step: Step = "0.25s",
     figures: Figures = None,
+    overwrite: Overwrite = False,
     name: Annotated[str | None, typer.Option(help="Name of the demo's lab.", show_default="one of its own")] = None,
     seed: Seed = 0,
     as_json: Json = False,
@@ -29,15 +29,10 @@ def command(
     from stoplab.common.files import unused_path
     from stoplab.common.units import duration
     from stoplab.emulation.launch import launch
-    from stoplab.experiments.demo import demo, demo_recorded, verdict
-    from stoplab.reports import style
+    from stoplab.experiments.demo import check_demo_folder, demo, demo_recorded, verdict
 
     began, folder = time.perf_counter(), out or unused_path("stoplab-demo")
-    if figures:
-        style.check_format(figures)
-    for file in ("trace.csv", "model.yaml", "policy.yaml", "report.html", "live"):
-        if (folder / file).exists():
-            raise StoplabError(f"{folder / file} exists. Give the demo another folder with --out.")
+    check_demo_folder(folder, figures, overwrite)
     if recorded:
         report, facts = demo_recorded(folder, seed, figures)
         text = "Found {found} of {episodes} intrusions. Mean delay: {delay:.1f} steps. False stops: {false_stops}."

@@ -25,18 +25,20 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Defend a running lab, and set the result beside the simulated one."""
-    from stoplab.common.files import unused_path
+    from stoplab.common.files import check_outputs, unused_path
     from stoplab.defender.evaluation.policy_names import load_policy
     from stoplab.emulation.attackers import load_attacker
     from stoplab.emulation.running import attach
-    from stoplab.experiments.evaluate import evaluate
+    from stoplab.experiments.evaluate import evaluate, evaluation_files
     from stoplab.experiments.evaluation_report import evaluation_sections, metric_table
-    from stoplab.reports import style
-    from stoplab.reports.page import write_report
+    from stoplab.experiments.journal import JOURNAL
+    from stoplab.reports.page import report_files, write_report
 
-    if figures:
-        style.check_format(figures)
-    described, chosen, folder = load_attacker(attacker), load_policy(policy, model), out or unused_path("evaluation")
+    folder = out or unused_path("evaluation")
+    report, played = folder / "report.html", evaluation_files(folder)
+    resumed = played if (folder / JOURNAL).exists() else []  # `evaluate` checks that it is the same run
+    check_outputs([*played, *report_files(report, figures)], [attacker, policy, model], overwrite, resumed)
+    described, chosen = load_attacker(attacker), load_policy(policy, model)
     with attach(name) as running, output.progress("Episodes") as progress:
         evaluation = evaluate(
             running,
@@ -53,7 +55,7 @@ def command(
             say=output.say,
         )
         running.reset()
-    facts, report = evaluation.facts(), folder / "report.html"
+    facts = evaluation.facts()
     write_report(report, "Stoplab: a policy in the lab", evaluation_sections(evaluation), figures)
     table = metric_table(facts)
     lines = [output.table(table.header, table.rows), f"The upper bound on these starts is {facts['upper_bound']:.2f}."]

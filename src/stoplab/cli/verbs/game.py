@@ -11,6 +11,7 @@ import typer
 
 from stoplab.cli import options, output
 from stoplab.common.errors import StoplabError, choices
+from stoplab.common.files import check_outputs
 
 if TYPE_CHECKING:
     from stoplab.defender.game.equilibrium import Equilibrium, Response
@@ -50,24 +51,24 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Solve the game against an attacker who adapts, or exploit a policy."""
-    from stoplab.common.files import refuse_overwrite
     from stoplab.defender.evaluation.policy_names import load_policy, needs_model
     from stoplab.defender.game.equilibrium import best_response, game_of
     from stoplab.defender.game.game import Game
     from stoplab.defender.game.play import simulate_game
     from stoplab.defender.problem.model_file import load_model
     from stoplab.defender.problem.policy_file import save_policy
+    from stoplab.stream.recorder import recording_files
 
     if method not in METHODS:
         raise StoplabError(f"'{method}' is not a method. {choices(method, METHODS)}")
     if trace and not live:
         raise StoplabError("--trace records live episodes. Add --live.")
-    for path in filter(None, (out, plot, trace)):
-        refuse_overwrite(path, overwrite)
+    check_outputs([out, plot, *(recording_files(trace) if trace else [])], [model, policy, attacker], overwrite)
     if plot:
         from stoplab.reports import style
+        from stoplab.reports.game import game_figure
 
-        style.check_format(plot.suffix.lower().removeprefix("."))
+        style.figure_format(plot)
     given = {
         "stops": stops,
         "discount": discount,
@@ -101,8 +102,6 @@ def command(
             save_policy(solution.policy, out)
             lines.append(f"Wrote the equilibrium defender to {out}.")
         if plot:
-            from stoplab.reports.game import game_figure
-
             style.save_figure(game_figure(solutions), plot)
             lines.append(f"Wrote {plot}.")
         pair = defender or solution.policy, (response or solution).attacker

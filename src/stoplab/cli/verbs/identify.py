@@ -9,7 +9,7 @@ import typer
 from stoplab.cli import output
 from stoplab.cli.options import Channels, HtmlReport, Json, Kind, Overwrite, Probability, Stops
 from stoplab.common.errors import StoplabError, choices
-from stoplab.common.files import refuse_overwrite
+from stoplab.common.files import check_outputs
 from stoplab.common.units import duration
 
 if TYPE_CHECKING:
@@ -33,11 +33,9 @@ def command(
 ) -> None:
     """Fit a model to traces or histograms."""
     from stoplab.defender.problem.model_file import save_model
+    from stoplab.stream.recorder import trace_files
 
-    for path in filter(None, (out, report)):
-        refuse_overwrite(path, overwrite)
-        if sum(path.resolve() == other.resolve() for other in (*traces, out, report) if other) > 1:
-            raise StoplabError(f"{path} is named twice. Give each output a name of its own.")
+    check_outputs([out, report], trace_files(*traces), overwrite)
     began = time.perf_counter()
     names = [name.lower() for name in channel or ()]
     model, choice, diagnosis = _identified(traces, stops, kind, p, names, duration(step) if step else None)

@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from stoplab.cli import options, output
-from stoplab.common.files import refuse_overwrite
+from stoplab.common.files import check_outputs
 from stoplab.common.units import duration
 
 if TYPE_CHECKING:
@@ -48,8 +48,9 @@ def command(
     """Turn your own Snort, Suricata, sshd and vsftpd logs into a trace."""
     from stoplab.sensors.dates import iso
     from stoplab.sensors.ingest.ingestion import ingest
+    from stoplab.stream.recorder import trace_files
 
-    refuse_overwrite(out, overwrite)
+    check_outputs(trace_files(out), map(Path, logs), overwrite)
     began = time.perf_counter()
     done = ingest(
         logs,

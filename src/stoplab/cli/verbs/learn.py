@@ -11,7 +11,7 @@ import typer
 from stoplab.cli import output
 from stoplab.cli.options import Json, ModelName, Overwrite, PolicyOut, Seed
 from stoplab.common.errors import StoplabError
-from stoplab.common.files import refuse_overwrite
+from stoplab.common.files import check_outputs
 
 
 class Method(StrEnum):
@@ -40,15 +40,14 @@ def command(
     from stoplab.defender.solver.dynamic_programming import solve
     from stoplab.defender.solver.grading import grade, learning_curve
 
-    for path in filter(None, [out, plot]):
-        refuse_overwrite(path, overwrite)
+    check_outputs([out, plot], [model], overwrite)
     if method == Method.PPO and (plot or batch or gain or perturbation):
         raise StoplabError("--plot, --batch, --gain and --perturbation belong to T-SPSA. Leave them out for PPO.")
     if plot:
         from stoplab.reports import style
         from stoplab.reports.learning import learning_figure
 
-        style.check_format(plot.suffix.lstrip(".").lower())
+        style.figure_format(plot)
     given: dict[str, Any] = {"iterations": iterations, "batch": batch, "a": gain, "c": perturbation}
     preset = spsa.PAPER if method == Method.PAPER else spsa.DEFAULT
     settings = replace(preset, **{key: value for key, value in given.items() if value is not None})

@@ -12,6 +12,7 @@ import typer
 
 from stoplab.cli import options, output
 from stoplab.common.errors import StoplabError
+from stoplab.common.files import check_outputs
 
 if TYPE_CHECKING:
     from stoplab.defender.mdp.analysis import Checked, Sweep
@@ -47,10 +48,12 @@ def command(
         raise StoplabError("Give only one of --method, --check and a sweep. Sweeps are solved exactly.")
     if plot and not sweeping:
         raise StoplabError("--plot draws sweeps. Add --sensitivity, or a sweep such as --sweep c31=2:40.")
+    check_outputs([plot], [file], overwrite)
     if plot:
-        from stoplab.common.files import refuse_overwrite
+        from stoplab.reports import style
+        from stoplab.reports.mdp import sweep_figure
 
-        refuse_overwrite(plot, overwrite)
+        style.figure_format(plot)
     description = read_mdp(file)
     settings = {name: value for name, (value,) in (_named(each, "--set p12=0.3", [1]) for each in assignments or [])}
     settings |= {name: value for name, value in [("horizon", horizon), ("discount", discount)] if value is not None}
@@ -77,10 +80,7 @@ def command(
             values, text = _solved(mdp, analysis.solve_mdp(mdp, method, tolerance=tolerance, steps=steps, seed=seed))
     values["seconds"] = time.perf_counter() - began
     if plot:
-        from stoplab.reports.mdp import sweep_figure
-        from stoplab.reports.style import save_figure
-
-        save_figure(sweep_figure(sweeps), plot)
+        style.save_figure(sweep_figure(sweeps), plot)
         values["plot"], text = plot, f"{text}\n\nWrote {plot}."
     output.result(as_json, values, text)
     if not values.get("agree", True):

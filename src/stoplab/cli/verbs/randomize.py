@@ -7,7 +7,7 @@ import typer
 
 from stoplab.cli import output
 from stoplab.cli.options import Json, Overwrite, PolicyOut, Probability, Seed, Stops, Traces
-from stoplab.common.files import refuse_overwrite
+from stoplab.common.files import check_outputs
 
 
 def command(
@@ -25,10 +25,10 @@ def command(
     """Learn one policy for other client loads, attackers and p."""
     from stoplab.defender.identification.randomization import randomize
     from stoplab.defender.problem.policy_file import save_policy
+    from stoplab.stream.recorder import trace_files
     from stoplab.traces.files import read_trace
 
-    if out:
-        refuse_overwrite(out, overwrite)
+    check_outputs([out], trace_files(*traces), overwrite)
     began = time.perf_counter()
     recorded = [read_trace(path) for path in traces]
     result = randomize(

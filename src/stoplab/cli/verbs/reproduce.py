@@ -1,11 +1,11 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from stoplab.cli import output
-from stoplab.cli.options import Figures, Ids, Json, Pipeline, Seed, Step
-from stoplab.common.errors import StoplabError
+from stoplab.cli.options import Figures, Ids, Json, Overwrite, Pipeline, Seed, Step
+from stoplab.common.units import duration
 
 
 def command(
@@ -20,56 +20,35 @@ def command(
     ids: Ids = "suricata",
     step: Step = "0.25s",
     figures: Figures = None,
+    overwrite: Overwrite = False,
     name: Annotated[str, typer.Option(help="Name of its lab.")] = "reproduce",
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """The paper's whole experiment: three attackers, the baselines, simulation and emulation."""
-    from contextlib import ExitStack
+    from stoplab import reproduce
+    from stoplab.experiments.reproduction_report import headline
 
-    from stoplab.common import engine
-    from stoplab.common.files import write_text
-    from stoplab.common.units import duration
-    from stoplab.defender.evaluation.policy_names import load_policy
-    from stoplab.defender.problem.policy_file import save_policy
-    from stoplab.emulation.launch import launch, with_copies
-    from stoplab.emulation.teardown import down
-    from stoplab.experiments import reproduce
-    from stoplab.experiments.reproduction_report import headline, reproduction_sections
-    from stoplab.reports import style
-    from stoplab.reports.page import write_report
-
-    if figures:
-        style.check_format(figures)
-    if steps < reproduce.FEWEST_STEPS:
-        raise StoplabError(f"The experiment needs --steps {reproduce.FEWEST_STEPS} or more.")
-    if policy and policy != "ppo":
-        load_policy(policy, "three-channels")  # a mistake shows now, and not after the recording
-    with ExitStack() as held:
-        if recorded:
-            running, traces = [], {attacker: reproduce.recorded_trace(attacker) for attacker in reproduce.ATTACKERS}
-        else:
-            held.enter_context(engine.lock(f"reproduce-{name}", "It is running already. Give this one another --name."))
-            if (marker := out / ".running").exists() and marker.read_text() == name:
-                down(name)  # left by a run that was killed
-            options: dict[str, Any] = {"pipeline": pipeline, "ids": ids, "seed": seed}
-            first = held.enter_context(launch(lab, name=name, step_seconds=duration(step), say=output.say, **options))
-            write_text(marker, name)
-            held.callback(marker.unlink)
-            running, traces = held.enter_context(with_copies(first, labs - 1, output.say)), {}
-            for index, attacker in enumerate(reproduce.ATTACKERS):
-                with output.progress(f"Recording the {attacker}") as progress:
-                    traces[attacker] = reproduce.record(running, out, attacker, -(-steps // 3), seed + index, progress)
-        studies = {}
-        for attacker in traces:
-            output.say(f"Identifying, solving and comparing for the {attacker}")
-            studies[attacker] = reproduce.study(traces, attacker, policy, seed)
-            save_policy(studies[attacker].policies[reproduce.OURS], out / f"{attacker}-policy.yaml")
-        live = (
-            reproduce.defend(running, out, studies, episodes, policy, seed, output.say) if running and episodes else {}
+    with output.progress("Steps") as progress:
+        done = reproduce(
+            lab,
+            out=out,
+            policy=policy,
+            steps=steps,
+            episodes=episodes,
+            labs=labs,
+            recorded=recorded,
+            figures=figures,
+            name=name,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+            say=output.say,
+            pipeline=pipeline,
+            ids=ids,
+            step_seconds=duration(step),
         )
-    report, table = out / "report.html", headline(studies, live)
-    write_report(report, "Intrusion prevention through optimal stopping", reproduction_sections(studies, live), figures)
-    found = {attacker: each.facts() | {"live": live.get(attacker, {})} for attacker, each in studies.items()}
-    text = f"{output.table(table.header, table.rows)}\nReport: {report}"
-    output.result(as_json, {"report": report, "attackers": found}, text)
+    table = headline(done.studies, done.live)
+    found = {attacker: each.facts() | {"live": done.live.get(attacker, {})} for attacker, each in done.studies.items()}
+    text = f"{output.table(table.header, table.rows)}\nReport: {done.report}"
+    output.result(as_json, {"report": done.report, "attackers": found}, text)

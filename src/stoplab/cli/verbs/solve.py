@@ -9,7 +9,7 @@ import typer
 from stoplab.cli import output
 from stoplab.cli.options import HtmlReport, Json, ModelName, Overwrite, PolicyOut, Seed
 from stoplab.common.errors import StoplabError
-from stoplab.common.files import refuse_overwrite
+from stoplab.common.files import check_outputs
 
 if TYPE_CHECKING:
     from stoplab.defender.problem.model import Model
@@ -35,8 +35,7 @@ def command(
 
     if report and false_stops is None:
         raise StoplabError("--report describes a budget. Give one with --false-stops, or leave --report out.")
-    for path in filter(None, (out, report)):
-        refuse_overwrite(path, overwrite)
+    check_outputs([out, report], [model], overwrite)
     problem = load_model(model)
     if false_stops is not None:
         _within_budget(problem, false_stops, out, report, seed, as_json)

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from stoplab.cli import options, output
+from stoplab.common.files import check_outputs
 from stoplab.common.units import duration
 
 
@@ -34,6 +35,8 @@ def command(
     from stoplab.defender.evaluation.policy_names import load_policy
     from stoplab.watching.watcher import default_state, watch
 
+    if state:  # `watch` itself refuses a file there that is no state
+        check_outputs([state, f"{state}.lock"], [*logs, policy, model], overwrite=True)
     halt = threading.Event()
     advice = watch(
         logs,
