@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from stoplab.common.priorities import alert_channel
-from stoplab.sensors.records import ALERTS, LOGINS, Kind
+from stoplab.sensors.records import ALERTS, LOGINS, Kind, by_rule
 from stoplab.traces.trace import OPTIONAL, REQUIRED
 
 STANDARD = ("severe", "warning", "logins")
@@ -46,9 +46,7 @@ class Channels:
     ) -> "Channels":
         """The channels for logs with these totals. A rule is rare if it fired at most `rare` times."""
         alerts = {kind: count for kind, count in totals.items() if kind.feed == ALERTS and cls(ignored).of(kind)}
-        rules: Counter[str] = Counter()
-        for kind, count in alerts.items():
-            rules[kind.rule] += count
+        rules = by_rule(alerts)
         categories: Counter[str] = Counter()
         for kind, count in sorted(alerts.items(), key=lambda item: item[0].category):
             if rules[kind.rule] > (rare or 0) and _category(kind) != "other":

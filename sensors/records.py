@@ -1,7 +1,7 @@
 """A block of a log as columns. Every format is read into this one shape."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, count
 from typing import Any, NamedTuple, TypeVar
@@ -44,6 +44,13 @@ def alert_kind(label: Label | Alert) -> Kind:
 def login_kind(service: str, accepted: bool) -> Kind:
     signature = f"{service} login {'accepted' if accepted else 'failed'}"
     return Kind(LOGINS, signature, signature)
+
+
+def by_rule(totals: Mapping[Kind, int]) -> Counter[str]:
+    rules: Counter[str] = Counter()
+    for kind, times in totals.items():
+        rules[kind.rule] += times
+    return rules
 
 
 class LogRecord(NamedTuple):
@@ -99,11 +106,11 @@ def from_columns(
     days: Coded[Day],
     micros: NDArray[np.int64],
     kinds: Coded[Kind],
-    sources: Sequence[str | None],
+    sources: Coded[Any],  # None where a record names no source
     counts: Sequence[int] | NDArray[Any] | None = None,
 ) -> Records:
     count = np.ones(len(micros), np.int32) if counts is None else np.asarray(counts, np.int32)
-    names, source = coded(sources)
+    names, source = sources
     return Records(format, frozenset(feeds), *days, micros, *kinds, [name or "" for name in names], source, count)
 
 
@@ -112,4 +119,4 @@ def from_rows(format: str, rows: Sequence[LogRecord], feeds: Iterable[str] = ())
         return []
     days, clocks, kinds, sources, counts = zip(*rows, strict=True)
     feeds = {*feeds, *(kind.feed for kind in set(kinds))} - {""}
-    return [from_columns(format, feeds, coded(days), clock_micros(clocks), coded(kinds), sources, counts)]
+    return [from_columns(format, feeds, coded(days), clock_micros(clocks), coded(kinds), coded(sources), counts)]

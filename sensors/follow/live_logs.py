@@ -1,6 +1,6 @@
 """Live logs as steps of counts."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, tzinfo
@@ -46,6 +46,9 @@ class _Log:
     report: FileReport
     before: bytes = b""
 
+    def reports(self, channel: str) -> bool:
+        return feed_of(channel) in self.feeds or not self.feeds
+
 
 class LiveLogs:
     """A record counts in the step of its own time, unless that step has ended or not begun: then it counts now."""
@@ -62,7 +65,7 @@ class LiveLogs:
     ) -> None:
         self._channels, self._step, self._zone, self._say = channels, step, zone, say
         self._next = progress.next_step
-        self._pending = {step: Counter(dict(causes)) for step, causes in progress.pending}
+        self._pending = defaultdict(Counter, {step: Counter(dict(causes)) for step, causes in progress.pending})
         self._unread = 0
         self._logs: dict[str, _Log] = {}
         for name in live_names(paths):
@@ -84,7 +87,7 @@ class LiveLogs:
 
     def reports(self, channel: str) -> bool:
         """Whether a log of the channel's kind was named, or one whose kind is not known yet."""
-        return any(feed_of(channel) in log.feeds or not log.feeds for log in self._logs.values())
+        return any(log.reports(channel) for log in self._logs.values())
 
     def progress(self) -> Progress:
         return Progress(
@@ -114,9 +117,7 @@ class LiveLogs:
         """Close the steps before `end`. Over a day with no line at all is a gap, and is passed over."""
         assert self._next is not None
         present = [log for log in self._logs.values() if log.follower.present]
-        seen = [
-            name for name in self._channels.names if any(feed_of(name) in log.feeds or not log.feeds for log in present)
-        ]
+        seen = [name for name in self._channels.names if any(log.reports(name) for log in present)]
         for active in [*sorted(step for step in self._pending if step < end), end]:
             gap = (active - self._next) * self._step > max(DAY, 2 * self._step)
             for step in range(min(active, end - 1) if gap else self._next, min(active + 1, end)):
@@ -138,8 +139,7 @@ class LiveLogs:
         channels = [self._channels.of(kind) for kind in records.kinds]
         columns = (column.tolist() for column in (steps, records.kind, records.source, records.count))
         for (step, kind, source, count), times in Counter(zip(*columns, strict=True)).items():
-            if (causes := self._pending.get(step)) is None:
-                causes = self._pending[step] = Counter()
+            causes = self._pending[step]  # a record that counts nothing still shows that the step is no gap
             if channel := channels[kind]:
                 cause = (channel, records.kinds[kind].signature, records.sources[source])
                 causes[cause if cause in causes or len(causes) < _MOST_CAUSES else (*cause[:2], "")] += count * times

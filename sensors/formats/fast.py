@@ -2,25 +2,15 @@
 
 import re
 from functools import lru_cache
-from itertools import compress
 
 import numpy as np
 
 from stoplab.sensors.alerts import CLOCK, DAY, OPENING, endpoint, parse_alert, parse_label
 from stoplab.sensors.dates import Day
-from stoplab.sensors.formats import Scanned
+from stoplab.sensors.formats import Scanned, reread
 from stoplab.sensors.formats.bulk import Lines
 from stoplab.sensors.formats.torn import MAX_TEXT_LINE, unglue
-from stoplab.sensors.records import (
-    ALERTS,
-    OTHER,
-    Kind,
-    LogRecord,
-    Records,
-    alert_kind,
-    clock_micros,
-    from_rows,
-)
+from stoplab.sensors.records import ALERTS, OTHER, Kind, LogRecord, alert_kind, clock_micros, from_columns
 
 FORMAT = "fast"
 _STAMP = re.compile(rf"{DAY}-{CLOCK}", re.ASCII)
@@ -58,21 +48,16 @@ def scan(text: str) -> Scanned:
     labels, label = lines.coded(space, brace)
     flows, flow = lines.coded(brace, lines.ends, shapes=True)
     start, end = np.array(list(map(_source_span, flows)))[flow].T
-    sources, source = lines.coded(brace + start, brace + end)
-    micros, kinds = clock_micros(lines.pieces(dash + 1, space)), list(map(_kind, labels))
-    count = np.ones(len(day), np.int32)
-    records = Records(
-        FORMAT, frozenset([ALERTS]), list(map(ids_day, days)), day, micros, kinds, label, sources, source, count
-    )
+    sources, micros = lines.coded(brace + start, brace + end), clock_micros(lines.pieces(dash + 1, space))
+    kinds = list(map(_kind, labels))
+    records = from_columns(FORMAT, [ALERTS], (list(map(ids_day, days)), day), micros, (kinds, label), sources)
 
     ordinary = lines.regular & np.array([kind is not OTHER for kind in kinds])[label]
     ordinary &= np.array([bool(_STAMP.fullmatch(shape)) for shape in stamps])[stamp]
-    if ordinary.all():
-        return [records], []
-    rows, left = [], []
-    for line in compress(text.split("\n"), (~ordinary).tolist()):
-        if len(line) <= MAX_TEXT_LINE and (alert := parse_alert(line)) and unglue(line) == [line]:
-            rows.append(LogRecord(ids_day(alert.day), alert.clock, alert_kind(alert), alert.source))
-        else:
-            left.append(line)
-    return [records.only(ordinary), *from_rows(FORMAT, rows)], left
+    return reread(text, records, ordinary, _read_line)
+
+
+def _read_line(line: str) -> LogRecord | None:
+    if len(line) <= MAX_TEXT_LINE and (alert := parse_alert(line)) and unglue(line) == [line]:
+        return LogRecord(ids_day(alert.day), alert.clock, alert_kind(alert), alert.source)
+    return None

@@ -121,21 +121,15 @@ def _eve_records(events: list[_Eve]) -> Records:
     first = events[0].timestamp  # its zone serves for all
     seconds = np.array([event.timestamp.timestamp() for event in events])
     micros = np.rint((seconds - datetime(1970, 1, 1, tzinfo=first.tzinfo).timestamp()) * SECOND).astype(np.int64)
-    numbers, day = np.unique(micros // (86_400 * SECOND), return_inverse=True)
+    number_of, micros = np.divmod(micros, 86_400 * SECOND)
+    numbers, day = np.unique(number_of, return_inverse=True)
     days = [Day(str(number), f"{first:%z}") for number in numbers.astype("datetime64[D]")]
     types, type_of = coded([event.event_type for event in events])
     alerts, alert_of = coded([event.alert for event in events])
     pairs, kind = np.unique(alert_of.astype(np.int64) * len(types) + type_of, return_inverse=True)
     kinds = [_eve_kind(types[pair % len(types)], alerts[pair // len(types)]) for pair in pairs.tolist()]
-    sources = [event.src_ip for event in events]
-    return from_columns(
-        "eve",
-        [ALERTS],
-        (days, day.astype(np.int32)),
-        micros % (86_400 * SECOND),
-        (kinds, kind.astype(np.int32)),
-        sources,
-    )
+    sources = coded([event.src_ip for event in events])
+    return from_columns("eve", [ALERTS], (days, day.astype(np.int32)), micros, (kinds, kind.astype(np.int32)), sources)
 
 
 def stamp(text: str) -> tuple[Day, str] | None:

@@ -9,20 +9,10 @@ import numpy as np
 
 from stoplab.sensors.alerts import CLASSES, RULE, endpoint, make_label
 from stoplab.sensors.dates import Day
-from stoplab.sensors.formats import Scanned
+from stoplab.sensors.formats import Scanned, reread
 from stoplab.sensors.formats.torn import IDS, MAX_TEXT_LINE, unglue
 from stoplab.sensors.logins import AFTER_NAME, ATTEMPT, HOST, ORIGIN, REPEATED, SSHD, STAMP, parse_login
-from stoplab.sensors.records import (
-    LOGINS,
-    OTHER,
-    LogRecord,
-    alert_kind,
-    clock_micros,
-    coded,
-    from_columns,
-    from_rows,
-    login_kind,
-)
+from stoplab.sensors.records import LOGINS, OTHER, LogRecord, alert_kind, clock_micros, coded, from_columns, login_kind
 
 FORMAT = "syslog"
 # What follows the time on a line: an ordinary sshd login's repeats, outcome and source, or else the rest of the line.
@@ -63,19 +53,11 @@ def scan(text: str) -> Scanned:
     counts[list(compress(count(), repeats))] = list(map(int, filter(None, repeats)))
     feeds = [LOGINS] if _OF_LOGINS.search(text) else []
     kinds = [_KINDS[each] for each in outcome_texts]
-    records = from_columns(FORMAT, feeds, (dates, day), clock_micros(clocks), (kinds, outcome), sources, counts)
+    records = from_columns(FORMAT, feeds, (dates, day), clock_micros(clocks), (kinds, outcome), coded(sources), counts)
 
     ordinary = np.array([bool(each.text) for each in dates])[day]
     ordinary[_may_count(rests)] = False
-    if ordinary.all():
-        return [records], []
-    rows, left = [], []
-    for line in compress(text.split("\n"), (~ordinary).tolist()):
-        if row := _read_line(line):
-            rows.append(row)
-        else:
-            left.append(line)
-    return [records.only(ordinary), *from_rows(FORMAT, rows, feeds)], left
+    return reread(text, records, ordinary, _read_line)
 
 
 def _day(stamp: re.Match[str] | None) -> Day:

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
@@ -24,7 +23,7 @@ from stoplab.sensors.ingest.coverage import Steps, coverage
 from stoplab.sensors.ingest.survey import FileReport, Survey
 from stoplab.sensors.ingest.timeline import timeline
 from stoplab.sensors.ingest.windows import moment, window
-from stoplab.sensors.records import ALERTS, Kind, Records
+from stoplab.sensors.records import ALERTS, Kind, Records, by_rule
 from stoplab.traces.events import events_path
 from stoplab.traces.files import check_trace_path, write_trace
 from stoplab.traces.trace import Trace
@@ -178,9 +177,7 @@ def _notes(
 def _noisiest(totals: Mapping[Kind, int], channels: Channels) -> list[dict[str, Any]]:
     alerts = sorted((kind for kind in totals if kind.feed == ALERTS), key=lambda kind: (totals[kind], kind.signature))
     examples = {kind.rule: kind for kind in alerts}
-    rules: Counter[str] = Counter()
-    for kind in alerts:
-        rules[kind.rule] += totals[kind]
+    rules = by_rule({kind: totals[kind] for kind in alerts})
     return [
         {
             "rule": rule.removeprefix("1:"),

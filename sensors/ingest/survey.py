@@ -131,9 +131,8 @@ class Survey:
         counts = np.bincount(records.kind, records.count, len(records.kinds)).astype(np.int64).tolist()
         for kind, count in zip(records.kinds, counts, strict=True):
             if kind.feed and count:
-                totals[kind if len(totals) < MAX_KINDS or kind in totals else replace(kind, signature=kind.rule)] += (
-                    count
-                )
+                fits = len(totals) < MAX_KINDS or kind in totals
+                totals[kind if fits else replace(kind, signature=kind.rule)] += count
         if ALERTS in records.feeds and len(seen := self._first_alerts[stream]) < _FINGERPRINTS:
             # A rule and a time to the microsecond, less the hour, which depends on the zone.
             pairs = zip(records.micros[:_FINGERPRINTS].tolist(), records.kind.tolist(), strict=False)

@@ -23,7 +23,8 @@ _inherited: tuple[Callable[[bytes, Any], Any], mmap.mmap]
 def shared_out(work: Callable[[bytes, About], Result], jobs: Iterator[tuple[bytes, About]]) -> Iterator[Result]:
     """The result of each job, in order, with only a few jobs in memory at a time.
 
-    Workers are forked, so `work` may be a closure. Where forking is not safe, this process does it all.
+    Workers are forked, so `work` may be a closure. It must not use Polars, which would wait for ever for threads that
+    a fork does not copy. Where forking is not safe, this process does it all.
     """
     first = list(islice(jobs, _ALONE + 1))
     # The systems without this call are Windows, which cannot fork, and macOS, whose own libraries do not survive it.

@@ -1,6 +1,8 @@
 import gzip
 import json
 import os
+import subprocess
+import sys
 from collections import Counter
 from datetime import datetime, timedelta
 
@@ -198,3 +200,17 @@ def test_a_long_log_in_workers_with_its_events(read, tmp_path):
     assert (read_trace(tmp_path / "t.parquet").counts[:, :2].sum(axis=1) == 3850).all()
     assert sum(event.count for event in read_events(tmp_path / "t.parquet")) == 231_000
     assert explain(tmp_path / "t.parquet", [(1, 1, 2)])[0]["signatures"][0]["count"] == 1100
+
+
+def test_a_long_log_after_polars_has_started_its_threads(tmp_path):
+    """In a process of its own, since another test's threads would keep the workers from being forked."""
+    (tmp_path / "fast.log").write_text(alert("03/15/2024-10:00:00") * 210_000)
+    code = """
+import polars, stoplab
+polars.select(n=polars.int_range(10**6) % 7).group_by("n").len()
+for out in ("t.parquet", "t.csv"):
+    stoplab.ingest("fast.log", out=out)
+    print(stoplab.read_trace(out).counts[0, 0])
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert (done.stdout.split(), done.stderr) == (["210000"] * 2, "")
