@@ -13,6 +13,7 @@ from .defender.game.fictitious import fictitious_play as fictitious_play
 from .defender.game.game import Game as Game
 from .defender.game.play import simulate_game as simulate_game
 from .defender.identification.fitting import identify as identify
+from .defender.identification.from_files import identify_files as identify_files
 from .defender.identification.histograms import identify_histograms as identify_histograms
 from .defender.identification.randomization import randomize as randomize
 from .defender.learner.spsa import learn as learn
@@ -52,6 +53,8 @@ from .experiments.duel import duel as duel
 from .experiments.evaluate import evaluate as evaluate
 from .experiments.live import LiveSource as LiveSource
 from .experiments.reproduction import reproduce as reproduce
+from .experiments.validation import validate as validate
+from .reports.replay import describe_replay as describe_replay
 from .sensors.ingest.ingestion import ingest as ingest
 from .traces.files import read_trace as read_trace
 from .traces.files import write_trace as write_trace

@@ -20,11 +20,11 @@ def test_the_attacker_starts_a_scenario_and_abandons_it_when_the_alerts_come(lab
     moves[1, :, 0] = 0
     attacker = GameAttacker(game, np.array([39.0, 40.0]), moves)  # starts at once, and abandons at a moving sum of 40
 
-    (bout,) = duel(lab, never, attacker, "novice", 1, trace=tmp_path / "duel.csv", max_rows=80)
+    (episode,) = duel(lab, never, attacker, "novice", 1, trace=tmp_path / "duel.csv", max_rows=80)
 
     trace = read_trace(tmp_path / "duel.csv")
-    assert (bout.ending, bout.stop_rows) == ("abandoned", ())
-    assert bout.start >= 1
-    assert trace.intrusion.tolist() == [row >= bout.start for row in range(bout.rows)]
+    assert (episode.ending, episode.stop_rows) == ("abandoned", ())
+    assert episode.start >= 1
+    assert trace.intrusion.tolist() == [row >= episode.start for row in range(episode.rows)]
     assert trace.counts.clip(0).sum() >= 40
-    assert bout.reward == game.score(bout.start, [], bout.rows, abandoned=True)
+    assert episode.reward == game.score(episode.start, [], episode.rows, abandoned=True)

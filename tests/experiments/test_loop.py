@@ -14,8 +14,7 @@ from recordings import assert_events_add_up, wait_for_rows
 import stoplab
 from stoplab.defender.sources import Row
 from stoplab.emulation import containers
-from stoplab.experiments.guard import Guard
-from stoplab.experiments.live import LiveEpisode
+from stoplab.experiments.live import LiveDefender, LiveEpisode
 
 pytestmark = pytest.mark.docker
 
@@ -119,9 +118,9 @@ def test_the_upper_bound_earns_its_bound_minus_what_late_stops_cost(lab, monkeyp
 
 def test_only_the_upper_bound_sees_the_state(lab):
     model = stoplab.load_model("three-channels")
-    guard, told = Guard(stoplab.load_policy("shiryaev", model), lab), []
-    guard.defender.observe = lambda counts, **more: told.append(more)
-    guard.decide(Row(np.zeros(3, int), True))
+    live, told = LiveDefender(stoplab.load_policy("shiryaev", model), lab), []
+    live.defender.observe = lambda counts, **more: told.append(more)
+    live.decide(Row(np.zeros(3, int), True))
     assert told == [{"intrusion": None, "dropped": None}]
 
 

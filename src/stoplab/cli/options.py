@@ -8,7 +8,7 @@ import typer
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Seed of the random numbers.")]
 Name = Annotated[str, typer.Option(help="Name of the running lab.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, or a bundled model's name.")]
 PolicyOut = Annotated[Path | None, typer.Option("--out", help="Write the policy to this file.")]
 Timezone = Annotated[
@@ -27,6 +27,11 @@ KafkaConfig = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A client.properties file with your Kafka's TLS and SASL settings.")
 ]
 Step = Annotated[str, typer.Option(help="The length of a step.")]
+POLICY_HELP = "A policy file, a baseline's name or py:module:object."
+PolicyName = Annotated[str, typer.Option("--policy", help=POLICY_HELP)]
+Policies = Annotated[list[str] | None, typer.Option("--policy", help=f"{POLICY_HELP} Repeat it to compare several.")]
+Folder = Annotated[Path | None, typer.Option("--out", help="Folder for the results.", show_default="a new one")]
+Recorded = Annotated[bool, typer.Option("--recorded", help="Use the shipped recording, and no Docker.")]
 BaselineModel = Annotated[str | None, typer.Option("--model", help="The model for a baseline or a py: policy.")]
 StopActions = Annotated[str | None, typer.Option(metavar="A,B,...", help="What the stops do, first to last.")]
 Force = Annotated[bool, typer.Option("--force", help="Run a policy made with another step length or IDS.")]

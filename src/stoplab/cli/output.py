@@ -8,13 +8,22 @@ from contextlib import contextmanager
 from typing import Any
 
 
-def result(as_json: bool, values: Mapping[str, Any], text: str) -> None:
+def result(as_json: bool, values: Mapping[str, Any], *lines: str) -> None:
     """Print a command's result, for a program or for a person."""
-    print(json.dumps(values, default=_plain, allow_nan=False) if as_json else text, flush=True)
+    print(json.dumps(values, default=_plain, allow_nan=False) if as_json else "\n".join(lines), flush=True)
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def wrote(*paths: object) -> list[str]:
+    return [f"Wrote {path}." for path in paths if path]
+
+
+def printable(text: str, keep: str = "") -> str:
+    """An attacker writes part of a log, and must not steer the terminal."""
+    return "".join(character if character.isprintable() or character in keep else "?" for character in text)
 
 
 def say(message: str) -> None:

@@ -20,8 +20,7 @@ from stoplab.defender.problem.policy import Policy
 from stoplab.emulation.attackers import Attacker, load_attacker
 from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
-from stoplab.experiments.guard import Guard
-from stoplab.experiments.live import LiveEpisode
+from stoplab.experiments.live import LiveDefender, LiveEpisode
 from stoplab.stream.recorder import Recorder, check_recording
 from stoplab.traces.trace import MAX_ROWS, Trace
 
@@ -61,7 +60,7 @@ def collect(
     count = policy.model.stops if policy else stops or len(stop_actions or ()) or attacker.stops
     actions = stop_sequence(labs[0].lab, count, stop_actions)
     attacker.script(labs[0].lab, 0, seed, repeats=True)  # refuses unknown hosts before a file is touched
-    guards = [Guard(policy, lab, force) if policy else None for lab in labs]
+    defenders = [LiveDefender(policy, lab, force) if policy else None for lab in labs]
     provenance = labs[0].provenance | {"attacker": attacker.name, "stop_actions": list(actions), "stops": count}
     provenance |= {"policy": policy and policy.name, "intrusion_probability": intrusion_probability}
     provenance |= {"seed": seed, "steps": steps}
@@ -75,11 +74,9 @@ def collect(
             say(f"Going on after the {recorder.rows:,} steps in {path}")
         run = _Run(attacker, actions, seed, recorder, steps - recorder.rows, len(labs))
         with ThreadPoolExecutor(len(labs)) as pool:
-            jobs = [pool.submit(run.record, lab, guard) for lab, guard in zip(labs, guards, strict=True)]
+            jobs = [pool.submit(run.record, lab, defender) for lab, defender in zip(labs, defenders, strict=True)]
             try:
-                while (ended := wait(jobs, 0.25, FIRST_EXCEPTION)).not_done and not any(
-                    j.exception() for j in ended.done
-                ):
+                while wait(jobs, 0.25, FIRST_EXCEPTION).not_done and not any(j.done() and j.exception() for j in jobs):
                     progress(recorder.rows, steps)
             finally:
                 run.halted.set()
@@ -113,17 +110,17 @@ class _Run:
         self._planned = 0  # episodes
         self._lock = threading.Lock()
 
-    def record(self, running: RunningLab, guard: Guard | None) -> None:
+    def record(self, running: RunningLab, defender: LiveDefender | None) -> None:
         with running.steps() as steps:
             while not self.halted.is_set() and (plan := self._plan()):
                 start, rows, stop_rows, seed = plan
                 with LiveEpisode(running, steps, self._attacker, self._actions, start, seed, self._recorder) as episode:
-                    if guard:
-                        guard.begin(seed)
+                    if defender:
+                        defender.begin(seed)
                     while episode.rows < rows and not self.halted.is_set():
                         row = episode.observe()
                         if len(episode.stops) + 1 < len(self._actions) and (
-                            guard.decide(row) if guard else episode.rows - 1 in stop_rows
+                            defender.decide(row) if defender else episode.rows - 1 in stop_rows
                         ):
                             episode.stop()
         running.reset()

@@ -21,6 +21,7 @@ from stoplab.experiments.evaluation_report import episode_section
 from stoplab.experiments.reproduce import recorded_trace, split
 from stoplab.reports.episode import episode_figure
 from stoplab.reports.page import Facts, Plot, Section, Table, report_files, write_report
+from stoplab.reports.replay import describe_replay
 from stoplab.stream.recorder import trace_files
 from stoplab.traces.events import events_path
 from stoplab.traces.files import write_trace
@@ -82,15 +83,15 @@ def demo(
 
 
 def demo_recorded(folder: Path, seed: int = 0, figures: str | None = None) -> tuple[Path, dict[str, Any]]:
-    """Identify, solve and replay on the shipped recording of the expert. Returns the report's path and its figures."""
+    """Identify, solve and replay on the shipped recording of the expert. Returns the report's path and its numbers."""
     training, held_out = split(recorded_trace("expert"))
     solution = _solve_and_save(training, folder, seed)
     write_trace(held_out, folder / "trace.csv")
     events_path(folder / "trace.csv").unlink(missing_ok=True)  # those of a trace that this one replaced
     replayed = replay(held_out, solution.policy, seed)
-    delays = [each.delay for each in replayed if each.delay is not None]
-    facts = {"episodes": len(replayed), "found": len(delays), "delay": sum(delays) / len(delays)}
-    facts |= {"false_stops": sum(each.false_stops for each in replayed), "value": solution.value}
+    found = describe_replay(held_out, replayed, folder / "trace.csv")
+    facts = {"episodes": len(replayed), "found": found["found"], "delay": found["mean_delay"]}
+    facts |= {"false_stops": found["false_stops"], "value": solution.value}
     first, rows = replayed[0], next(held_out.episodes())
     stops = [stop.row for stop in first.stops]
     drawn = episode_figure(

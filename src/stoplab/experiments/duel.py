@@ -14,8 +14,7 @@ from stoplab.defender.problem.policy import Policy
 from stoplab.emulation.attackers import load_attacker
 from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
-from stoplab.experiments.guard import Guard
-from stoplab.experiments.live import LiveEpisode
+from stoplab.experiments.live import LiveDefender, LiveEpisode
 from stoplab.stream.recorder import Recorder, recording_files
 from stoplab.stream.steps import CHANNELS
 
@@ -56,17 +55,17 @@ def duel(
     policy.columns_for(game.defenders_model)
     columns, actions = game.model.columns_in(CHANNELS), stop_sequence(running.lab, game.stops)
     script.script(running.lab, 0, seed, repeats=True)  # refuses unknown hosts before a file is touched
-    guard, adversary = Guard(policy, running, force), Adversary(attacker)
+    live, adversary = LiveDefender(policy, running, force), Adversary(attacker)
     limit = max_rows or int(np.log(_NEGLIGIBLE) / np.log(game.discount)) + 1
 
     def play(episode: LiveEpisode, seed: int) -> GameEpisode:
-        move, defender = Move.WAIT, guard.defender
+        move, defender = Move.WAIT, live.defender
         with episode:
-            guard.begin(seed)
+            live.begin(seed)
             adversary.reset(seed)
             while defender.stops_left and move != Move.ABANDON and episode.rows < limit:
                 row = episode.observe()
-                stop, move = guard.decide(row), adversary.act(row.counts[columns], defender)
+                stop, move = live.decide(row), adversary.act(row.counts[columns], defender)
                 if stop:
                     episode.stop()
                 if move == Move.START and defender.stops_left:
@@ -78,7 +77,7 @@ def duel(
         ending = "abandoned" if abandoned else "cut off" if defender.stops_left else "last stop"
         return GameEpisode(reward, episode.start, stop_rows, rows, ending, episode.late_rows, compromised)
 
-    bouts: list[GameEpisode] = []
+    played: list[GameEpisode] = []
     with ExitStack() as held:
         held.enter_context(running.exclusively())
         recorder = None
@@ -88,9 +87,9 @@ def duel(
             recorder = held.enter_context(Recorder(Path(trace), running.provenance | facts))
         steps = held.enter_context(running.steps())
         for each in np.random.default_rng(seed).integers(2**63, size=episodes).tolist():
-            bouts.append(play(LiveEpisode(running, steps, script, actions, None, each, recorder), each))
-            progress(len(bouts), episodes)
+            played.append(play(LiveEpisode(running, steps, script, actions, None, each, recorder), each))
+            progress(len(played), episodes)
         if recorder:
             recorder.finish()
         running.reset()
-    return bouts
+    return played

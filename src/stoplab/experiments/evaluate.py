@@ -22,9 +22,8 @@ from stoplab.defender.simulator.simulation import means_by_start
 from stoplab.emulation.attackers import Attacker, load_attacker
 from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
-from stoplab.experiments.guard import Guard
 from stoplab.experiments.journal import JOURNAL, EpisodeResult, Journal
-from stoplab.experiments.live import LiveEpisode
+from stoplab.experiments.live import LiveDefender, LiveEpisode
 from stoplab.stream.recorder import Recorder, recording_files
 from stoplab.traces.csv_file import csv_line
 from stoplab.traces.trace import Trace
@@ -50,7 +49,7 @@ class Evaluation:
         return float(self.live.reward.mean())
 
     def facts(self) -> dict[str, Any]:
-        """As plain values, for JSON. A difference is live less simulated, episode by episode."""
+        """As plain values, for JSON. A difference is live minus simulated, episode by episode."""
         metrics: dict[str, dict[str, Any]] = {}
         for at, name in enumerate(Metrics._fields):
             samples = {"live": self.live[at]}
@@ -108,7 +107,7 @@ def evaluate(
     rows = stratified_starts(model.intrusion_probability, episodes, random) if starts is None else np.array(starts)
     actions = stop_sequence(running.lab, model.stops, stop_actions)
     attacker.script(running.lab, 0, seed, repeats=True)  # refuses unknown hosts before a file is touched
-    guard = Guard(policy, running, force)
+    live = LiveDefender(policy, running, force)
     upper_bounds = means_by_start(model, baseline("upper-bound", model), rows, 1, seed).reward
     replicates = 20 if policy.is_code else REPLICATES
     simulated = None if isinstance(policy.rule, Ips) else means_by_start(model, policy, rows, replicates, seed)
@@ -128,7 +127,7 @@ def evaluate(
         try:
             for start, episode_seed in plan[len(journal.played) :]:
                 episode = LiveEpisode(running, steps, attacker, actions, start, episode_seed, recorder)
-                journal.played.append(_defend(running, episode, guard, episode_seed, patience))
+                journal.played.append(_defend(running, episode, live, episode_seed, patience))
                 write_text(folder / "results.csv", _results(journal.played, simulated, upper_bounds))
                 journal.save()
                 progress(len(journal.played), len(rows))
@@ -146,12 +145,12 @@ def evaluation_files(folder: Path) -> list[Path]:
     return [*recording_files(folder / "trace.csv"), folder / "results.csv", folder / JOURNAL]
 
 
-def _defend(running: RunningLab, episode: LiveEpisode, guard: Guard, seed: int, patience: int) -> EpisodeResult:
-    defender, beliefs, start = guard.defender, [], int(episode.start or 0)
+def _defend(running: RunningLab, episode: LiveEpisode, live: LiveDefender, seed: int, patience: int) -> EpisodeResult:
+    defender, beliefs, start = live.defender, [], int(episode.start or 0)
     with episode:
-        guard.begin(seed)
+        live.begin(seed)
         while defender.stops_left and episode.rows < start + patience:
-            if guard.decide(episode.observe()):
+            if live.decide(episode.observe()):
                 episode.stop()
             beliefs.append(defender.belief)
         compromised = episode.compromised

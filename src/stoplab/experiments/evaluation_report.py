@@ -26,7 +26,7 @@ def metric_table(facts: dict[str, Any]) -> Table:
     return Table(["metric", *KINDS], rows, caption)
 
 
-def summary_section(evaluation: Evaluation) -> Section:
+def evaluation_sections(evaluation: Evaluation) -> list[Section]:
     facts, made = evaluation.facts(), evaluation.trace.provenance
     blocks: list[Block] = [
         f"{facts['episodes']} live episodes of the policy '{evaluation.policy.name}' against the attacker "
@@ -46,8 +46,9 @@ def summary_section(evaluation: Evaluation) -> Section:
     if facts["cut_off"] or facts["late_steps"]:
         blocks.append(Note(f"{facts['cut_off']} episodes were cut off, and {facts['late_steps']} steps were late."))
     if facts["episodes"] > 1:
-        blocks.append(Plot("rewards", _rewards(evaluation), "What each episode fell short of the upper bound."))
-    return Section("Result", blocks)
+        blocks.append(Plot("rewards", _rewards(evaluation), "How far each episode fell short of the upper bound."))
+    drawn = range(min(DRAWN_EPISODES, len(evaluation.episodes)))
+    return [Section("Result", blocks), *(episode_section(evaluation, index) for index in drawn)]
 
 
 def episode_section(evaluation: Evaluation, index: int) -> Section:
@@ -71,11 +72,6 @@ def episode_section(evaluation: Evaluation, index: int) -> Section:
             f"that it had, and reached {', '.join(episode.footholds) or 'no host'}.",
         ],
     )
-
-
-def evaluation_sections(evaluation: Evaluation) -> list[Section]:
-    drawn = range(min(DRAWN_EPISODES, len(evaluation.episodes)))
-    return [summary_section(evaluation), *(episode_section(evaluation, index) for index in drawn)]
 
 
 def _rewards(evaluation: Evaluation) -> Figure:

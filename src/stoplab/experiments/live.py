@@ -5,15 +5,18 @@ The lab runs freely in real time. Row t of an episode is the t-th step after the
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
 from stoplab.common.errors import StoplabError
+from stoplab.defender.problem.fit import check_fit
+from stoplab.defender.problem.policy import Policy
+from stoplab.defender.problem.rules import Ips, UpperBound
+from stoplab.defender.problem.runner import Defender
 from stoplab.defender.sources import Row
 from stoplab.emulation import containers
 from stoplab.emulation.attackers import Attacker, load_attacker
@@ -26,8 +29,9 @@ from stoplab.stream.steps import CHANNELS, Step, StepReader
 from stoplab.traces.events import event_line
 from stoplab.traces.trace import MISSING
 
-BLIND_SECONDS = 60  # for which a channel may be missing before the run is given up
-DOUBT_SECONDS = 3  # after which the engine is asked whether a container has ended
+MAX_MISSING_SECONDS = 60  # for which a channel may be missing before the run is given up
+ASK_ENGINE_SECONDS = 3  # after which the engine is asked whether a container has ended
+IPS_STOPS = ("drop_priority_1", "drop_priority_2")  # the IPS baseline drops what raises a severe alert
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class AppliedStop:
     milliseconds: float  # from the end of the step that called for it
 
 
-class LiveEpisode:
+class LiveEpisode(AbstractContextManager["LiveEpisode"]):
     """Resets the lab, and lets the attacker begin in row `start`, or when `intrude` is called if that is None."""
 
     def __init__(
@@ -79,7 +83,7 @@ class LiveEpisode:
         self._unwritten = (step, len(self.stops))
         self.rows += 1
         self.late_rows += step.late
-        self._check_sight(step)
+        self._check_channels(step)
         counts = np.array([MISSING if count is None else count for count in step.counts])
         return Row(counts, self.start is not None and self.rows > self.start)
 
@@ -108,18 +112,15 @@ class LiveEpisode:
             if self._campaign:
                 self._campaign.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _check_sight(self, step: Step) -> None:
+    def _check_channels(self, step: Step) -> None:
         name, missed = self._running.name, self._steps.missed
         seconds = missed * self._running.clock.step_seconds
-        if seconds < DOUBT_SECONDS:
+        if seconds < ASK_ENGINE_SECONDS:
             return
-        if (seconds > BLIND_SECONDS and missed > 3) or not all(each.running for each in containers.find(name)):
+        if (seconds > MAX_MISSING_SECONDS and missed > 3) or not all(each.running for each in containers.find(name)):
             missing = " and ".join(name for name, count in zip(CHANNELS, step.counts, strict=True) if count is None)
             if problems := lab_status(name)["problems"]:
                 cause = f"{', '.join(problems[:3])}. Start it afresh after 'stoplab down --name {name}'"
@@ -147,6 +148,31 @@ class LiveEpisode:
         began = datetime.fromtimestamp(self._running.clock.end(step.index - 1), UTC)
         action = self._campaign.action_in(step.index) if self._campaign else ""
         self._recorder.write([self.number, row, intrusion, *step.counts, began, stops_before, action, step.late], lines)
+
+
+class LiveDefender:
+    """A policy in a lab. It gets the counts, and only the upper bound is told the true state."""
+
+    def __init__(self, policy: Policy, running: RunningLab, force: bool = False) -> None:
+        check_fit(policy.model, running.provenance, force)
+        self._columns = policy.model.columns_in(CHANNELS)
+        self._running, self._rule = running, policy.rule
+        self.defender = Defender(policy)
+        self.defender.filter.update([0] * len(self._columns), 0)  # loads the compiled filter before a row waits for it
+
+    def begin(self, seed: int) -> None:
+        """Call it once the lab has been reset."""
+        self.defender.reset(seed)
+        if isinstance(self._rule, Ips):
+            for stop in IPS_STOPS:
+                self._running.apply(stop)
+
+    def decide(self, row: Row) -> bool:
+        return self.defender.observe(
+            row.counts[self._columns],
+            intrusion=row.intrusion if isinstance(self._rule, UpperBound) else None,
+            dropped=self._running.dropped_packets() if isinstance(self._rule, Ips) else None,
+        )
 
 
 class LiveSource:

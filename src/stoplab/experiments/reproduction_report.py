@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from stoplab.defender.identification.diagnostics import diagnose
+from stoplab.defender.simulator.metrics import Metrics
 from stoplab.experiments.reproduce import ASSEMBLED_EPISODES, OURS, Study
 from stoplab.reports import style
 from stoplab.reports.identification import identification_sections
@@ -17,21 +18,20 @@ from stoplab.reports.page import Block, Plot, Section, Table
 Live = Mapping[str, Mapping[str, Mapping[str, Any]]]
 
 PAPER_SHARES = {"novice": 0.85, "experienced": 0.68, "expert": 0.60}  # read off the paper's plots
-METRICS = ("reward", "length", "interrupted", "early stop", "intrusion duration")
 
 
 def headline(studies: Mapping[str, Study], live: Live) -> Table:
     rows = []
     for attacker, each in studies.items():
         ours, played = each.assessments[OURS], live.get(attacker, {}).get(OURS)
-        on_lab = f"{played['reward']:.1f} of {played['simulated_reward']:.1f}" if played else "not run"
+        on_lab = f"{played['reward']:.1f} / {played['simulated_reward']:.1f}" if played else "not run"
         rewards = (ours.simulated.reward.mean, ours.recorded.reward.mean)
         shares = (ours.share, each.assessments["plain"].share, PAPER_SHARES[attacker])
         rows.append([attacker, *(f"{reward:.1f}" for reward in rewards), *(f"{share:.0%}" for share in shares), on_lab])
-    header = ["attacker", "simulated", "recorded", "share", "plain model's", "paper's", "live, of simulated"]
+    header = ["attacker", "simulated", "recorded", "share", "plain model's", "paper's", "live / simulated"]
     caption = (
-        f"Reward an episode. Recorded: {ASSEMBLED_EPISODES} episodes put together from the last third of the "
-        "recording, which identification never saw. A share is the recorded reward over the simulated."
+        f"Mean reward per episode. Recorded: {ASSEMBLED_EPISODES} episodes put together from the last third of the "
+        "recording, which identification never saw. A share is the recorded reward divided by the simulated."
     )
     return Table(header, rows, caption)
 
@@ -56,7 +56,7 @@ def reproduction_sections(studies: Mapping[str, Study], live: Live) -> list[Sect
 
 def _policies(study: Study, live: Mapping[str, Mapping[str, Any]]) -> Table:
     rows: list[list[object]] = [
-        [name, each.simulated.reward.mean, each.recorded.reward.mean, _brief(*each.shortfall), None]
+        [name, each.simulated.reward.mean, each.recorded.reward.mean, "{:.1f} ± {:.1f}".format(*each.shortfall), None]
         for name, each in study.assessments.items()
     ]
     rows += [[name, None, None, None, None] for name in live if name not in study.assessments]
@@ -67,13 +67,9 @@ def _policies(study: Study, live: Mapping[str, Mapping[str, Any]]) -> Table:
     return Table(["policy", "simulated", "recorded", "short of the upper bound", "live"], rows, caption)
 
 
-def _brief(mean: float, margin: float) -> str:
-    return f"{mean:.1f} ± {margin:.1f}"
-
-
 def _metrics(studies: Mapping[str, Study]) -> Figure:
     figure, grid = style.figure(
-        len(studies), len(METRICS), width=11, height=3 * len(studies), sharey="row", squeeze=False
+        len(studies), len(Metrics._fields), width=11, height=3 * len(studies), sharey="row", squeeze=False
     )
     for panels, (attacker, study) in zip(grid, studies.items(), strict=True):
         places = np.arange(len(study.assessments))
@@ -81,7 +77,7 @@ def _metrics(studies: Mapping[str, Study]) -> Figure:
             for shift, kind, colour in ((-0.2, "simulated", style.SKY), (0.2, "recorded", style.BLUE)):
                 means, margins = np.array([getattr(each, kind)[metric] for each in study.assessments.values()]).T
                 axes.barh(places + shift, means, 0.4, xerr=margins, color=colour, ecolor=style.INK, label=kind)
-            axes.set_xlabel(METRICS[metric])
+            axes.set_xlabel(Metrics._fields[metric].replace("_", " "))
         panels[0].set_yticks(places, list(study.assessments))
         panels[0].set_ylabel(attacker)
         panels[0].invert_yaxis()
@@ -102,15 +98,12 @@ def _value(study: Study) -> Figure:
 def _departures(studies: Mapping[str, Study]) -> Section:
     made = next(iter(studies.values())).trace.provenance
     hosts = sum(host["role"] in ("host", "gateway") for host in made["topology"]["hosts"])
+    steps = sum(len(each.trace) for each in studies.values())
     rows = [
         ["Hosts", "31", f"{hosts}, in the lab '{made['lab']}'"],
         ["Step", "30 s", f"{made['step_seconds']:g} s"],
-        [
-            "Steps recorded",
-            "21,000",
-            f"{sum(len(each.trace) for each in studies.values()):,}, a third of them held out",
-        ],
-        ["Client arrivals a step", "20", f"{made['clients']['arrivals']:g}, {made['clients']['load']}"],
+        ["Steps recorded", "21,000", f"{steps:,}, a third of them held out"],
+        ["Client arrivals per step", "20", f"{made['clients']['arrivals']:g}, {made['clients']['load']}"],
         ["IDS", "Snort", f"{made['ids'].title()}, with rules written for the lab"],
         ["Weaknesses", "Known flaws of real software", "Weak passwords and careless services, made for the lab"],
         ["Observation model", "A smoothed histogram", "That one (plain), and the kind that held-out episodes favour"],

@@ -6,15 +6,15 @@ from matplotlib.figure import Figure
 
 from stoplab.defender.evaluation.model_comparison import Comparison
 from stoplab.defender.evaluation.trace_comparison import TraceComparison
+from stoplab.defender.simulator.metrics import Metrics
 from stoplab.reports import style
-from stoplab.reports.baselines import comparison_figure
 from stoplab.reports.page import Note, Plot, Section, Table, write_report
 
 TITLE = "Our policy beside the baselines"
 
 
 def write_model_comparison(path: str | Path, comparison: Comparison) -> None:
-    plot = Plot("comparison", comparison_figure(comparison), "Means over the same episodes, with 95% intervals.")
+    plot = Plot("comparison", _metrics(comparison), "Means over the same episodes, with 95% intervals.")
     write_report(path, TITLE, [Section("In simulation", [plot, Table(*comparison.table())])])
 
 
@@ -27,6 +27,23 @@ def write_trace_comparison(path: str | Path, comparison: TraceComparison) -> Non
         Section("As tuned", [Table(["policy", "on each fold's training part"], tuned)]),
     ]
     write_report(path, TITLE, sections)
+
+
+def _metrics(comparison: Comparison) -> Figure:
+    """One panel for each metric, with 95% intervals."""
+    names, simulations = list(comparison.simulations), list(comparison.simulations.values())
+    figure, panels = style.figure(1, len(Metrics._fields), width=11, height=1 + 0.32 * len(names), sharey=True)
+    for metric, axes in enumerate(panels):
+        means = [each.metrics[metric].mean for each in simulations]
+        margins = [each.metrics[metric].margin if each.episodes > 1 else 0 for each in simulations]
+        colours = [style.BLUE] + [style.SKY] * (len(names) - 1)
+        bars = axes.barh(names, means, xerr=margins, color=colours, ecolor=style.INK)
+        axes.bar_label(bars, fmt="%.4g" if max(map(abs, means)) > 1 else "%.3f", fontsize=8, padding=2)
+        axes.set_title(Metrics._fields[metric].replace("_", " ").capitalize(), fontsize=10)
+        axes.margins(x=0.35)
+        axes.grid(axis="y", visible=False)
+    panels[0].invert_yaxis()
+    return figure
 
 
 def _delays(comparison: TraceComparison) -> Figure:

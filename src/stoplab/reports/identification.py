@@ -28,7 +28,7 @@ def identification_sections(model: Model, choice: Choice, diagnosis: Diagnosis) 
     if len(choice.trials) > 1:
         best = max(choice.trials, key=lambda trial: trial.score)
         rows = [(each.design.kind, each.score, best.score - each.score, best.margin(each)) for each in choice.trials]
-        caption = "Log-likelihood a held-out step. The first kind whose gap lies within its 95% margin is chosen."
+        caption = "Log-likelihood per held-out step. The first kind whose gap lies within its 95% margin is chosen."
         yield Section("Kinds", [Table(["kind", "log-likelihood", "behind the best", "margin"], rows, caption)])
     yield Section(
         "Distributions",
@@ -60,7 +60,7 @@ def _distributions(diagnosis: Diagnosis) -> Figure:
             axes.plot(bins.centres[seen > 0], seen[seen > 0], label=f"{name}, seen", **look)
             axes.plot(bins.centres, channel.fitted[state] / bins.widths, label="model", **style.series(state))
         axes.set_xscale("symlog", linthresh=10)
-        axes.set(yscale="log", xlabel=f"{channel.name} a step", ylabel="probability", xlim=(-0.5, None))
+        axes.set(yscale="log", xlabel=f"{channel.name} per step", ylabel="probability", xlim=(-0.5, None))
     style.legend(panels[0, 0])
     return figure
 

@@ -1,7 +1,9 @@
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
+import stoplab
 from stoplab.cli import output
 from stoplab.cli.options import ATTACKER_HELP, Json, Name, Seed
 
@@ -13,15 +15,9 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Run an attacker's list of actions once, undefended."""
-    from dataclasses import asdict
-
-    from stoplab.emulation.attackers import load_attacker
-    from stoplab.emulation.running import attach
-    from stoplab.experiments.attack import attack
-
-    described = load_attacker(attacker)
-    with attach(name) as running:
-        outcomes = attack(running, described, seed=seed, say=output.say)
+    described = stoplab.load_attacker(attacker)
+    with stoplab.attach(name) as running:
+        outcomes = stoplab.attack(running, described, seed=seed, say=output.say)
     last = outcomes[-1]
     text = f"Compromised: {', '.join(last.compromised) or 'nothing'}."
     text += f" Administrator on: {', '.join(last.administered)}." if last.administered else ""

@@ -1,7 +1,5 @@
-"""``stoplab cluster``"""
-
 import time
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -31,30 +29,25 @@ def command(
         raise StoplabError(f"Name your Kafka broker: stoplab cluster {action} HOST:PORT.")
     if action not in ("submit", "check") and (kafka or kafka_config):
         raise StoplabError(f"`cluster {action}` is for the bundled Kafka and Spark, and takes no address or settings.")
+    values: dict[str, Any]
     if action == "build":
         image = images.build(output.say)
-        output.result(as_json, {"image": image}, f"The image {image} is ready.")
+        values, text = {"image": image}, f"The image {image} is ready."
     elif action == "start":
         started = cluster.start(output.say)
-        values: dict[str, object] = {
-            "network": started.network,
-            "bootstrap": started.bootstrap,
-            "inside": started.inside,
-        }
-        values |= {"seconds": time.perf_counter() - began}
-        output.result(as_json, values, f"Kafka and Spark are ready at {started.bootstrap}.")
+        values = {"network": started.network, "bootstrap": started.bootstrap, "inside": started.inside}
+        values["seconds"], text = time.perf_counter() - began, f"Kafka and Spark are ready at {started.bootstrap}."
     elif action == "stop":
         stopped = cluster.stop()
-        output.result(
-            as_json, {"stopped": stopped}, "Removed Kafka and Spark." if stopped else "No cluster is running."
-        )
+        values, text = {"stopped": stopped}, "Removed Kafka and Spark." if stopped else "No cluster is running."
     elif action == "check":
         brokers = cluster.check(load_access(str(kafka), kafka_config))
-        output.result(as_json, {"brokers": brokers}, f"A probe came back through Spark and {', '.join(brokers)}.")
+        values, text = {"brokers": brokers}, f"A probe came back through Spark and {', '.join(brokers)}."
     elif not master or not checkpoints:
         raise StoplabError("Give --master, Spark's address, and --checkpoints, a folder that all its workers share.")
     else:
         access = load_access(str(kafka), kafka_config)
         status = submit.submit(access, master, checkpoints, partitions, connectors, spark_submit, options or ())
-        output.result(as_json, {"status": status}, f"The job ended with status {status}.")
-        raise typer.Exit(status)
+        values, text = {"status": status}, f"The job ended with status {status}."
+    output.result(as_json, values, text)
+    raise typer.Exit(values.get("status", 0))

@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,7 @@ def command(
     model: BaselineModel = None,
     stops: Annotated[int | None, typer.Option(min=1, help="Stops to record for. Default: the attacker's.")] = None,
     stop_actions: StopActions = None,
-    p: Annotated[float, typer.Option("--p", help="The chance a step that an intrusion starts, for models.")] = 0.01,
+    p: Annotated[float, typer.Option("--p", help="The probability that a step starts an intrusion.")] = 0.01,
     labs: Annotated[int, typer.Option(min=1, max=64, help="Record on this many copies of the lab at once.")] = 1,
     resume: Annotated[bool, typer.Option("--resume", help="Lengthen a finished trace to --steps.")] = False,
     overwrite: Overwrite = False,
@@ -25,13 +26,8 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Record labelled steps, about half of them intrusion. Run it again to go on after a kill."""
-    import time
-
-    from stoplab.defender.evaluation.policy_names import load_policy
-    from stoplab.emulation.attackers import load_attacker
+    from stoplab import attach, collect, load_attacker, load_policy
     from stoplab.emulation.launch import with_copies
-    from stoplab.emulation.running import attach
-    from stoplab.experiments.collect import collect
     from stoplab.stream.recorder import check_recording
 
     check_recording(out, [attacker, policy, model], overwrite)

@@ -1,27 +1,20 @@
-"""``stoplab compare``"""
-
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import stoplab
 from stoplab.cli import output
-from stoplab.cli.options import Channels, Force, HtmlReport, Json, Kind, Overwrite, Seed
+from stoplab.cli.options import Channels, Force, HtmlReport, Json, Kind, Overwrite, Policies, Seed
 from stoplab.common.errors import StoplabError
 from stoplab.common.files import check_outputs
-
-if TYPE_CHECKING:
-    from stoplab.defender.evaluation.trace_comparison import Contender
-    from stoplab.defender.problem.model import Model
-    from stoplab.defender.problem.policy import Policy
 
 
 def command(
     sources: Annotated[list[str], typer.Argument(metavar="TRACE...|MODEL", help="Traces, or one model.")],
-    policy: Annotated[
-        list[str] | None, typer.Option(help="One more policy file, baseline or py:module:object. Repeat it for more.")
-    ] = None,
+    policy: Policies = None,
     kind: Kind = "auto",
     channel: Channels = None,
     episodes: Annotated[int | None, typer.Option(min=2, help="How many episodes of a model to simulate.")] = None,
@@ -43,22 +36,19 @@ def command(
         raise StoplabError("--episodes is for a model. On traces, each recorded episode is held out in turn.")
     else:
         values, text = _on_traces(sources, policy or [], kind, channel or [], report, seed, force)
-    output.result(as_json, values | {"report": report}, text + (f"\nWrote {report}." if report else ""))
+    output.result(as_json, values | {"report": report}, text, *output.wrote(report))
 
 
-def _given(specs: list[str], model: "Model") -> list["Policy"]:
-    from stoplab.defender.evaluation.policy_names import load_policy
-
-    return [replace(load_policy(spec, model), name=spec) for spec in specs]
+def _given(specs: list[str], model: "stoplab.Model") -> "list[stoplab.Policy]":
+    return [replace(stoplab.load_policy(spec, model), name=spec) for spec in specs]
 
 
 def _on_model(
     source: str, specs: list[str], episodes: int | None, report: Path | None, seed: int
 ) -> tuple[dict[str, Any], str]:
     from stoplab.defender.evaluation.model_comparison import compare_on_model
-    from stoplab.defender.problem.model_file import load_model
 
-    model = load_model(source)
+    model = stoplab.load_model(source)
     with output.progress("Episodes") as progress:
         comparison = compare_on_model(model, _given(specs, model), episodes, seed, progress)
     if report:
@@ -71,34 +61,20 @@ def _on_model(
 def _on_traces(
     paths: list[str], specs: list[str], kind: str, channels: list[str], report: Path | None, seed: int, force: bool
 ) -> tuple[dict[str, Any], str]:
-    from stoplab.defender.evaluation.trace_comparison import compare_on_traces
-    from stoplab.traces.files import read_trace
-
-    traces, names = [read_trace(path) for path in paths], [name.lower() for name in channels]
+    traces, names = [stoplab.read_trace(path) for path in paths], [name.lower() for name in channels]
     with output.progress("Folds") as progress:
-        comparison = compare_on_traces(
-            traces,
-            lambda model: _given(specs, model),
-            kind=kind,
-            channels=names,
-            seed=seed,
-            force=force,
-            progress=progress,
+        comparison = stoplab.compare_on_traces(
+            traces, partial(_given, specs), kind=kind, channels=names, seed=seed, force=force, progress=progress
         )
     if report:
         from stoplab.reports.comparison import write_trace_comparison
 
         write_trace_comparison(report, comparison)
-    values: dict[str, Any] = {"policies": list(map(_facts, comparison.contenders)), "verdict": comparison.verdict}
+    policies = [
+        {"name": each.name, **each.tuned.facts()}
+        | {"at_equal_false_stops": each.equal.facts() if each.equal else None, "tuned": each.settings}
+        for each in comparison.contenders
+    ]
+    values: dict[str, Any] = {"policies": policies, "verdict": comparison.verdict}
     values |= {"incidents": comparison.incidents, "quiet_steps": comparison.quiet_steps}
     return values, "\n".join([output.table(*comparison.table()), comparison.caption, comparison.verdict])
-
-
-def _facts(contender: "Contender") -> dict[str, Any]:
-    equal = contender.equal.facts() if contender.equal else None
-    return {
-        "name": contender.name,
-        **contender.tuned.facts(),
-        "at_equal_false_stops": equal,
-        "tuned": contender.settings,
-    }

@@ -1,18 +1,19 @@
-from pathlib import Path
+import os
+import time
 from typing import Annotated, Any
 
 import typer
 
 from stoplab.cli import output
-from stoplab.cli.options import Figures, Ids, Json, Overwrite, Pipeline, Seed, Step
+from stoplab.cli.options import Figures, Folder, Ids, Json, Overwrite, Pipeline, Recorded, Seed, Step
+from stoplab.common.files import unused_path
+from stoplab.common.units import duration
 
 
 def command(
-    out: Annotated[
-        Path | None, typer.Option(help="Folder for the report and what led to it.", show_default="a new one")
-    ] = None,
+    out: Folder = None,
     steps: Annotated[int, typer.Option(min=80, help="How many steps to record for the model.")] = 260,
-    recorded: Annotated[bool, typer.Option("--recorded", help="Replay the shipped recording, with no Docker.")] = False,
+    recorded: Recorded = False,
     pipeline: Pipeline = "embedded",
     ids: Ids = "suricata",
     step: Step = "0.25s",
@@ -23,11 +24,6 @@ def command(
     as_json: Json = False,
 ) -> None:
     """The whole loop on the small lab: up, collect, identify, solve, defend live, report, down."""
-    import os
-    import time
-
-    from stoplab.common.files import unused_path
-    from stoplab.common.units import duration
     from stoplab.emulation.launch import launch
     from stoplab.experiments.demo import check_demo_folder, demo, demo_recorded, verdict
 
@@ -37,7 +33,7 @@ def command(
         report, facts = demo_recorded(folder, seed, figures)
         text = "Found {found} of {episodes} intrusions. Mean delay: {delay:.1f} steps. False stops: {false_stops}."
         output.result(
-            as_json, facts | {"report": report.resolve()}, f"{text.format(**facts)}\nReport: {report.resolve()}"
+            as_json, facts | {"report": report.resolve()}, text.format(**facts), f"Report: {report.resolve()}"
         )
         return
     options: dict[str, Any] = {"pipeline": pipeline, "ids": ids, "step_seconds": duration(step)}
@@ -49,4 +45,4 @@ def command(
         output.say("Removing the lab")
     values = done.evaluation.facts() | {"report": done.report.resolve(), "attacker_cut_off": done.shut_out}
     values |= {"thresholds": done.solution.thresholds, "seconds": time.perf_counter() - began}
-    output.result(as_json, values, f"{verdict(done)}\nReport: {done.report.resolve()}")
+    output.result(as_json, values, verdict(done), f"Report: {done.report.resolve()}")

@@ -1,3 +1,4 @@
+import time
 from typing import Annotated
 
 import typer
@@ -12,8 +13,6 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Remove a lab, however far it had started."""
-    import time
-
     from stoplab.emulation.teardown import down
 
     began = time.perf_counter()

@@ -1,20 +1,18 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from stoplab.cli import output
+from stoplab.cli import options, output
 from stoplab.cli.options import AttackerName, BaselineModel, Figures, Force, Json, Name, Overwrite, Seed, StopActions
+from stoplab.common.files import check_outputs, unused_path
 
 
 def command(
-    policy: Annotated[str, typer.Option(help="A policy file, a baseline's name or py:module:object.")],
+    policy: options.PolicyName,
     attacker: AttackerName = "novice",
     episodes: Annotated[int, typer.Option(min=1, help="How many live episodes.")] = 10,
     model: BaselineModel = None,
-    out: Annotated[
-        Path | None, typer.Option(help="Folder for the trace, results and report.", show_default="a new one")
-    ] = None,
+    out: options.Folder = None,
     stop_actions: StopActions = None,
     patience: Annotated[int, typer.Option(min=1, help="Cut an episode off after this many steps of intrusion.")] = 200,
     figures: Figures = None,
@@ -25,10 +23,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Defend a running lab, and set the result beside the simulated one."""
-    from stoplab.common.files import check_outputs, unused_path
-    from stoplab.defender.evaluation.policy_names import load_policy
-    from stoplab.emulation.attackers import load_attacker
-    from stoplab.emulation.running import attach
+    from stoplab import attach, load_attacker, load_policy
     from stoplab.experiments.evaluate import evaluate, evaluation_files
     from stoplab.experiments.evaluation_report import evaluation_sections, metric_table
     from stoplab.experiments.journal import JOURNAL
@@ -60,11 +55,9 @@ def command(
     table = metric_table(facts)
     lines = [output.table(table.header, table.rows), f"The upper bound on these starts is {facts['upper_bound']:.2f}."]
     if facts["stop_p95_ms"] is not None:
-        lines.append(
-            f"Stops were in force after {facts['stop_p95_ms']:.0f} ms (p95), {facts['stop_max_ms']:.0f} at most."
-        )
+        lines.append("Stops were in force after {stop_p95_ms:.0f} ms (p95), {stop_max_ms:.0f} at most.".format(**facts))
     lines.append(
-        f"The attacker was shut out in {facts['shut_out']} of {episodes} episodes; {facts['cut_off']} were cut off."
+        "The attacker was shut out in {shut_out} of {episodes} episodes; {cut_off} were cut off.".format(**facts)
     )
     files = {"report": report, "trace": folder / "trace.csv", "results": folder / "results.csv"}
-    output.result(as_json, facts | files, "\n".join([*lines, f"Report: {report}"]))
+    output.result(as_json, facts | files, *lines, f"Report: {report}")

@@ -2,13 +2,14 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import stoplab
 from stoplab.cli import options, output
 from stoplab.common.errors import StoplabError, choices
 from stoplab.common.files import check_outputs
@@ -16,7 +17,6 @@ from stoplab.common.files import check_outputs
 if TYPE_CHECKING:
     from stoplab.defender.game.equilibrium import Equilibrium, Response
     from stoplab.defender.game.game import Game
-    from stoplab.experiments.duel import GameEpisode
 
 METHODS = ("minimax", "t-fp", "both")
 Shown = tuple[dict[str, Any], list[str]]
@@ -32,13 +32,13 @@ def command(
     method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="t-fp is the paper's.")] = "minimax",
     stops: Annotated[int | None, _number("The defender's stops.", "7, or the policy's")] = None,
     discount: Annotated[float | None, _number("Discount.", 0.99)] = None,
-    stop_reward: Annotated[float | None, _number("For a stop in an intrusion, over the stops left.", 20)] = None,
-    false_stop_reward: Annotated[float | None, _number("For any other stop, over the stops left.", -2)] = None,
+    stop_reward: Annotated[float | None, _number("For a true stop, divided by the stops left.", 20)] = None,
+    false_stop_reward: Annotated[float | None, _number("For a false stop, divided by stops left.", -2)] = None,
     intrusion_reward: Annotated[float | None, _number("For each step of an intrusion.", -1)] = None,
-    prevention: Annotated[float | None, _number("Chance that an intrusion ends, over the stops left.", 0.5)] = None,
+    prevention: Annotated[float | None, _number("Chance an intrusion ends, divided by stops left.", 0.5)] = None,
     tolerance: Annotated[float | None, _number("Exploitability at which minimax ends.", 0.01)] = None,
     iterations: Annotated[int, typer.Option(help="Iterations of T-FP.")] = 100,
-    episodes: Annotated[int | None, typer.Option(help="Play so many episodes, simulated or live.")] = None,
+    episodes: Annotated[int | None, typer.Option(help="Play this many episodes, simulated or live.")] = None,
     live: Annotated[bool, typer.Option("--live", help="Play on the running lab.")] = False,
     attacker: options.AttackerName = "expert",
     trace: Annotated[Path | None, typer.Option(help="Record the live episodes in this trace.")] = None,
@@ -51,12 +51,10 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Solve the game against an attacker who adapts, or exploit a policy."""
-    from stoplab.defender.evaluation.policy_names import load_policy, needs_model
-    from stoplab.defender.game.equilibrium import best_response, game_of
-    from stoplab.defender.game.game import Game
-    from stoplab.defender.game.play import simulate_game
-    from stoplab.defender.problem.model_file import load_model
-    from stoplab.defender.problem.policy_file import save_policy
+    from stoplab import Game, best_response, load_model, load_policy, save_policy, simulate_game
+    from stoplab.defender.evaluation.policy_names import needs_model
+    from stoplab.defender.game.equilibrium import game_of
+    from stoplab.defender.simulator.metrics import estimate
     from stoplab.stream.recorder import recording_files
 
     if method not in METHODS:
@@ -87,11 +85,7 @@ def command(
             defender = load_policy(policy, game.defenders_model if stops else None)
         game = replace(game_of(defender, world), **settings)
 
-    with ExitStack() as held:
-        if live:
-            from stoplab.emulation.running import attach
-
-            running = held.enter_context(attach(name))
+    with stoplab.attach(name) if live else nullcontext() as running:
         began = time.perf_counter()
         response = best_response(game, defender, seed) if defender else None
         solutions = _solve(game, method, tolerance, iterations, history=bool(plot), seed=seed)
@@ -109,26 +103,24 @@ def command(
             reward = simulate_game(*pair, None if live else episodes, seed)
             values |= {"simulated_reward": reward.mean, "simulated_interval": reward.interval}
             lines.append(f"In simulation the defender earns {reward}.")
-        if live:
-            from stoplab.experiments.duel import duel
-
+        if running:
             with output.progress("Episodes") as progress:
                 more: dict[str, Any] = {"trace": trace, "seed": seed, "force": force, "overwrite": overwrite}
-                played, told = _played(duel(running, *pair, attacker, episodes or 10, progress=progress, **more))
-            values, lines = values | played, lines + told
-    output.result(as_json, values, "\n".join(lines))
+                played = stoplab.duel(running, *pair, attacker, episodes or 10, progress=progress, **more)
+            reward, endings = estimate([each.reward for each in played]), Counter(each.ending for each in played)
+            values |= {"reward": reward.mean, "interval": reward.interval, "episodes": list(map(asdict, played))}
+            ended = ", ".join(f"{count} {ending}" for ending, count in endings.items())
+            lines.append(f"In the lab the defender earns {reward}. Episodes: {ended}.")
+    output.result(as_json, values, *lines)
 
 
 def _solve(game: Game, method: str, tolerance: float | None, iterations: int, **how: Any) -> dict[str, Equilibrium]:
-    from stoplab.defender.game.equilibrium import solve_game
-    from stoplab.defender.game.fictitious import fictitious_play
-
     solutions = {}
     if method != "t-fp":
-        solutions["minimax"] = solve_game(game, tolerance=tolerance, **how)
+        solutions["minimax"] = stoplab.solve_game(game, tolerance=tolerance, **how)
     if method != "minimax":
         with output.progress("T-FP") as progress:
-            solutions["T-FP"] = fictitious_play(game, iterations, progress=progress, **how)
+            solutions["T-FP"] = stoplab.fictitious_play(game, iterations, progress=progress, **how)
     return solutions
 
 
@@ -167,12 +159,3 @@ def _exploited(solution: Equilibrium, response: Response) -> Shown:
         else f"Its exploitability is at least {gap:.3f} ± {response.margin:.3f}: found by simulation.",
     ]
     return values | {"margin": response.margin}, lines
-
-
-def _played(bouts: list[GameEpisode]) -> Shown:
-    from stoplab.defender.simulator.metrics import estimate
-
-    reward, endings = estimate([bout.reward for bout in bouts]), Counter(bout.ending for bout in bouts)
-    values = {"reward": reward.mean, "interval": reward.interval, "episodes": [asdict(bout) for bout in bouts]}
-    ended = ", ".join(f"{count} {ending}" for ending, count in endings.items())
-    return values, [f"In the lab the defender earns {reward}. Episodes: {ended}."]

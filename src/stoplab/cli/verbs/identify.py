@@ -1,5 +1,3 @@
-"""``stoplab identify``"""
-
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +6,6 @@ import typer
 
 from stoplab.cli import output
 from stoplab.cli.options import Channels, HtmlReport, Json, Kind, Overwrite, Probability, Stops
-from stoplab.common.errors import StoplabError, choices
 from stoplab.common.files import check_outputs
 from stoplab.common.units import duration
 
@@ -32,13 +29,14 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Fit a model to traces or histograms."""
-    from stoplab.defender.problem.model_file import save_model
+    from stoplab import identify_files, save_model
+    from stoplab.reports.identification_text import channel_table, summary
     from stoplab.stream.recorder import trace_files
 
     check_outputs([out, report], trace_files(*traces), overwrite)
     began = time.perf_counter()
     names = [name.lower() for name in channel or ()]
-    model, choice, diagnosis = _identified(traces, stops, kind, p, names, duration(step) if step else None)
+    model, choice, diagnosis = identify_files(traces, stops, kind, p, names, duration(step) if step else None)
     save_model(model, out)
     seconds = time.perf_counter() - began
     if report:
@@ -46,35 +44,8 @@ def command(
 
         write_identification_report(report, model, choice, diagnosis)
     values = _facts(model, choice, diagnosis) | {"model": out, "report": report, "seconds": seconds}
-    written = " and ".join(str(path) for path in (out, report) if path)
-    output.result(as_json, values, f"{_describe(model, choice, diagnosis)}\nWrote {written}.")
-
-
-def _identified(
-    paths: list[Path], stops: int, kind: str, p: float | None, channels: list[str], seconds: float | None
-) -> tuple["Model", "Choice", "Diagnosis"]:
-    from stoplab.defender.identification.choice import Choice
-    from stoplab.defender.identification.diagnostics import Diagnosis, channel_fits, diagnose
-    from stoplab.defender.identification.fitting import identification
-    from stoplab.defender.identification.histogram_file import read_histograms
-    from stoplab.defender.identification.histograms import binned, identify_histograms
-    from stoplab.defender.identification.kinds import Design
-    from stoplab.traces.files import read_trace
-
-    histograms = next(filter(None, map(read_histograms, paths)), None)
-    if histograms is None:
-        found = identification([read_trace(path) for path in paths], stops, kind, p, channels, seconds)
-        return found.model, found.choice, diagnose(found)
-    if len(paths) > 1:
-        raise StoplabError("A table of histograms cannot be joined with other files. Put all its rows in one file.")
-    for name in channels:
-        if name not in histograms:
-            raise StoplabError(f"{paths[0]} has no channel '{name}'. {choices(name, histograms)}")
-    histograms = {name: histograms[name] for name in channels or histograms}
-    model = identify_histograms(histograms, stops, kind=kind, intrusion_probability=p, step_seconds=seconds)
-    bins, tallies = binned(histograms)
-    choice = Choice(Design(model.provenance["identification"]["kind"]), "histograms have no order of steps")
-    return model, choice, Diagnosis(bins, channel_fits(model, bins, tallies))
+    lines = [*summary(model, choice), output.table(*channel_table(diagnosis)), diagnosis.verdict]
+    output.result(as_json, values, *lines, *output.wrote(out, report))
 
 
 def _facts(model: "Model", choice: "Choice", diagnosis: "Diagnosis") -> dict[str, Any]:
@@ -92,9 +63,3 @@ def _facts(model: "Model", choice: "Choice", diagnosis: "Diagnosis") -> dict[str
         "enough_data": not diagnosis.lacks,
         "lacks": diagnosis.lacks,
     }
-
-
-def _describe(model: "Model", choice: "Choice", diagnosis: "Diagnosis") -> str:
-    from stoplab.reports.identification_text import channel_table, summary
-
-    return "\n".join([*summary(model, choice), output.table(*channel_table(diagnosis)), diagnosis.verdict])

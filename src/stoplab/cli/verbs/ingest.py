@@ -1,9 +1,8 @@
-"""stoplab ingest"""
-
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -11,9 +10,6 @@ from typer import Option
 from stoplab.cli import options, output
 from stoplab.common.files import check_outputs
 from stoplab.common.units import duration
-
-if TYPE_CHECKING:
-    from stoplab.sensors.ingest.ingestion import Ingested
 
 
 def command(
@@ -90,13 +86,6 @@ def command(
         "notes": done.notes,
         "seconds": time.perf_counter() - began,
     }
-    _remark(done)
-    counts = ", ".join(f"{count:,} {name}" for name, count in totals.items())
-    summary = f"Wrote {out}: {len(trace):,} steps of {step} from {first} to {last}.\nCounted {counts}."
-    output.result(as_json, values, summary + _noisiest(done))
-
-
-def _remark(done: "Ingested") -> None:
     for file in done.files:
         if file.unread:
             output.say(f"{file.path}: {file.unread:,} of {file.lines:,} lines could not be read, such as")
@@ -104,9 +93,12 @@ def _remark(done: "Ingested") -> None:
                 output.say(f"  line {number}: {text!r}")
     for note in done.notes:
         output.say(note)
+    counts = ", ".join(f"{count:,} {name}" for name, count in totals.items())
+    summary = f"Wrote {out}: {len(trace):,} steps of {step} from {first} to {last}.\nCounted {counts}."
+    output.result(as_json, values, summary + _noisiest(done.noisiest))
 
 
-def _noisiest(done: "Ingested") -> str:
+def _noisiest(signatures: Sequence[Mapping[str, Any]]) -> str:
     rows = [
         # The representation of a text has no character that a terminal would obey.
         (
@@ -115,7 +107,7 @@ def _noisiest(done: "Ingested") -> str:
             repr(each["rule"])[1:-1][:24],
             repr(each["signature"])[1:-1][:80] + " (ignored)" * each["ignored"],
         )
-        for each in done.noisiest
+        for each in signatures
     ]
     title = "\n\nThe noisiest signatures, which --ignore SID leaves out:\n"
     return title + output.table(("alerts", "share", "sid", "signature"), rows) if rows else ""

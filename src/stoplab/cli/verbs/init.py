@@ -17,5 +17,5 @@ def command(
     from stoplab.emulation.scaffold import init
 
     files = init(folder, source, overwrite)
-    text = "".join(f"Wrote {file}\n" for file in files) + f"Edit them, then run: stoplab up {folder / 'lab.yaml'}"
-    output.result(as_json, {"lab": folder / "lab.yaml", "files": files}, text)
+    text = f"Edit them, then run: stoplab up {folder / 'lab.yaml'}"
+    output.result(as_json, {"lab": folder / "lab.yaml", "files": files}, *(f"Wrote {file}" for file in files), text)

@@ -1,5 +1,3 @@
-"""``stoplab learn``"""
-
 import time
 from dataclasses import replace
 from enum import StrEnum
@@ -34,10 +32,8 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Learn thresholds from simulated episodes with T-SPSA, and say how far from the optimum they end."""
+    from stoplab import load_model, save_policy, solve
     from stoplab.defender.learner import ppo, spsa
-    from stoplab.defender.problem.model_file import load_model
-    from stoplab.defender.problem.policy_file import save_policy
-    from stoplab.defender.solver.dynamic_programming import solve
     from stoplab.defender.solver.grading import grade, learning_curve
 
     check_outputs([out, plot], [model], overwrite)
@@ -73,6 +69,5 @@ def command(
         pairs = enumerate(zip(policy.thresholds, solution.thresholds, strict=True), 1)
         rows = [(left, f"{learned:.6g}", f"{solved:.6g}") for left, (learned, solved) in pairs]
         lines.append(output.table(["stops left", "learned threshold", "solver's"], rows))
-    lines += [f"Wrote {path}." for path in (out, plot) if path]
     values = {"value": value, "thresholds": policy.thresholds, "gap": gap, "exact": solution.exact}
-    output.result(as_json, values | {"seconds": seconds, "policy": out, "plot": plot}, "\n".join(lines))
+    output.result(as_json, values | {"seconds": seconds, "policy": out, "plot": plot}, *lines, *output.wrote(out, plot))

@@ -23,12 +23,7 @@ def command(
     container = containers.find_node(name, host).id
     if follow:
         for chunk in engine.client().api.logs(container, tail=lines, stream=True, follow=True):
-            print(_printable(chunk.decode(errors="replace")), end="", flush=True)
+            print(output.printable(chunk.decode(errors="replace"), "\n\t"), end="", flush=True)
     else:
         text = containers.log_tail(container, lines)
-        output.result(as_json, {"host": host, "lines": text.splitlines()}, _printable(text))
-
-
-def _printable(text: str) -> str:
-    """An attacker writes part of a log, and must not steer the terminal."""
-    return "".join(character if character.isprintable() or character in "\n\t" else "?" for character in text)
+        output.result(as_json, {"host": host, "lines": text.splitlines()}, output.printable(text, "\n\t"))

@@ -1,5 +1,3 @@
-"""``stoplab randomize``"""
-
 import time
 from typing import Annotated, Any
 
@@ -23,10 +21,8 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Learn one policy for other client loads, attackers and p."""
-    from stoplab.defender.identification.randomization import randomize
-    from stoplab.defender.problem.policy_file import save_policy
+    from stoplab import randomize, read_trace, save_policy
     from stoplab.stream.recorder import trace_files
-    from stoplab.traces.files import read_trace
 
     check_outputs([out], trace_files(*traces), overwrite)
     began = time.perf_counter()
@@ -53,10 +49,6 @@ def command(
     rows = [(each.name, each.randomized, each.nominal, f"{each.upper_bound:.3f}") for each in result.members]
     lines = [output.table(["model", "randomized", "nominal", "upper bound"], rows)]
     for which, summary in summaries.items():
-        lines.append(
-            "{}: mean {mean:.1f}, worst {worst:.1f} ({worst_share:.0%} of the bound, with {worst_model}).".format(
-                which.capitalize(), **summary
-            )
-        )
-    lines += [f"Wrote {out}."] if out else []
-    output.result(as_json, values | {"seconds": time.perf_counter() - began}, "\n".join(lines))
+        text = "mean {mean:.1f}, worst {worst:.1f} ({worst_share:.0%} of the bound, with {worst_model})."
+        lines.append(f"{which.capitalize()}: {text.format(**summary)}")
+    output.result(as_json, values | {"seconds": time.perf_counter() - began}, *lines, *output.wrote(out))

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from stoplab.cli import output
-from stoplab.cli.options import Figures, Ids, Json, Overwrite, Pipeline, Seed, Step
+from stoplab.cli.options import Figures, Ids, Json, Overwrite, Pipeline, Recorded, Seed, Step
 from stoplab.common.units import duration
 
 
@@ -15,7 +15,7 @@ def command(
     steps: Annotated[int, typer.Option(help="Steps to record, over the three attackers.")] = 21_000,
     episodes: Annotated[int, typer.Option(min=0, help="Live episodes for each attacker and policy.")] = 20,
     labs: Annotated[int, typer.Option(min=1, max=64, help="Labs to run side by side.")] = 2,
-    recorded: Annotated[bool, typer.Option("--recorded", help="Use the shipped recording, and no Docker.")] = False,
+    recorded: Recorded = False,
     pipeline: Pipeline = "embedded",
     ids: Ids = "suricata",
     step: Step = "0.25s",
@@ -49,6 +49,6 @@ def command(
             step_seconds=duration(step),
         )
     table = headline(done.studies, done.live)
+    text = output.table(table.header, table.rows)
     found = {attacker: each.facts() | {"live": done.live.get(attacker, {})} for attacker, each in done.studies.items()}
-    text = f"{output.table(table.header, table.rows)}\nReport: {done.report}"
-    output.result(as_json, {"report": done.report, "attackers": found}, text)
+    output.result(as_json, {"report": done.report, "attackers": found}, text, f"Report: {done.report}")

@@ -1,9 +1,13 @@
+import os
+import shutil
+import sys
 from typing import Annotated
 
 import typer
 
 from stoplab.cli import output
 from stoplab.cli.options import HostName, Json, Name
+from stoplab.common.errors import StoplabError
 
 
 def command(
@@ -16,11 +20,6 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Open a shell in one of a lab's containers, or run a command there."""
-    import os
-    import shutil
-    import sys
-
-    from stoplab.common.errors import StoplabError
     from stoplab.emulation import containers
 
     if as_json:

@@ -1,9 +1,11 @@
+import time
 from typing import Annotated, Any
 
 import typer
 
 from stoplab.cli import output
 from stoplab.cli.options import Ids, Json, KafkaConfig, Name, Pipeline, Seed, Step
+from stoplab.common.units import duration
 
 
 def command(
@@ -20,11 +22,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Start a lab, and return when it is ready."""
-    import time
-
-    from stoplab.common.units import duration
-    from stoplab.emulation.launch import launch
-    from stoplab.emulation.topology import load_lab
+    from stoplab import launch, load_lab
 
     began = time.perf_counter()
     described, seconds = load_lab(lab), duration(step)

@@ -1,5 +1,3 @@
-"""stoplab watch"""
-
 import json
 import signal
 import threading
@@ -15,7 +13,7 @@ from stoplab.common.units import duration
 
 def command(
     logs: Annotated[list[str], Argument(metavar="LOG...", help="Logs that are being written; - is standard input.")],
-    policy: Annotated[str, Option(help="A policy file, a baseline's name or py:module:object.")],
+    policy: options.PolicyName,
     model: Annotated[str | None, Option(help="The model, for a policy that carries none.")] = None,
     step: Annotated[str | None, Option(help="The length of a step. By default, the policy's own.")] = None,
     cool_down: Annotated[str, Option("--cool-down", "--cooldown", help="The pause after the last stop.")] = "10m",
