@@ -1,1 +1,1 @@
-"""Events to one observation a step, and the traces that store them."""
+"""Events to one observation a step."""

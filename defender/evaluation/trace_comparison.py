@@ -95,14 +95,14 @@ class TraceComparison:
                 for sign, how in ((-1, "quicker than"), (0, "as good as"))
                 if (names := ", ".join(name for name, lead in leads.items() if np.sign(lead.mean) == sign))
             ]
-            return f"Too few incidents to tell: {self.incidents}, and it takes {ENOUGH_INCIDENTS}.{''.join(asides)}"
+            return f"Too few incidents to tell: {self.incidents}, of {ENOUGH_INCIDENTS} needed.{''.join(asides)}"
         name = min(leads, key=lambda name: leads[name].mean + leads[name].margin)
         if (lead := leads[name]).mean < -lead.margin:
             return f"Ours is slower: at equal false stops, {name} is quicker by {lead._replace(mean=-lead.mean)} steps."
         if name := next((name for name, lead in leads.items() if lead.mean <= lead.margin), ""):
             return f"A simple rule is as good at equal false stops: {name}'s delay minus ours is {leads[name]} steps."
         name = min(leads, key=lambda name: leads[name].mean)
-        return f"Ours is quicker than each simple rule at equal false stops: by {leads[name]} steps than {name}."
+        return f"Ours is quicker than each simple rule at equal false stops. {name} is {leads[name]} steps behind."
 
 
 def compare_on_traces(

@@ -37,7 +37,7 @@ _STRIDE = 64  # rows between two looks at whether a restarted filter has caught 
 
 def is_gap(counts: Sequence[int] | Integers) -> NDArray[np.bool_]:
     """For one row, or for each of [row, channel]."""
-    return np.equal(counts, MISSING).all(axis=-1)
+    return np.asarray(np.equal(counts, MISSING).all(axis=-1))
 
 
 def rising_from(beliefs: Floats) -> int:
