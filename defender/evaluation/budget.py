@@ -1,6 +1,6 @@
 """The policy that keeps to a budget of false stops, by what its thresholds did on held-out quiet days.
 
-A threshold that made `k` false stops in `T` days is taken to make `(k + 1) / T` a day. The one more allows for picking
+A threshold that made `k` false stops in `T` days is taken to make `(k + 1) / T` a day. The extra one allows for picking
 the lowest threshold that happened to pass, and means that the logs must cover the budget's period at least once.
 That is right on average, so the policy's threshold is set a margin higher, to be right most of the time.
 """
@@ -43,11 +43,11 @@ class Budgeted:
     def facts(self) -> dict[str, Any]:
         """As plain values, for JSON."""
 
-        def describe(setting: BudgetedRule) -> dict[str, Any]:
-            results = zip(self.record.attacks, setting.minutes, setting.found, strict=True)
+        def describe(rule: BudgetedRule) -> dict[str, Any]:
+            results = zip(self.record.attacks, rule.minutes, rule.found, strict=True)
             keys = ("channel", "alerts_a_minute", "delay_minutes", "found")
             attacks = [dict(zip(keys, (*attack, *result), strict=True)) for attack, *result in results]
-            return {"level": setting.level, "false_stops": setting.false_stops, "added_attacks": attacks}
+            return {"level": rule.level, "false_stops": rule.false_stops, "added_attacks": attacks}
 
         rules = {"policy": describe(self.belief), "count_threshold": describe(self.count)}
         return {"a_day": self.a_day, "held_out_days": self.record.days, **rules, "assumptions": self.assumptions}
@@ -120,7 +120,7 @@ def _record(model: Model) -> QuietDays:
 
 
 def _lowest(curve: ThresholdCurve, allowed: int, minutes: float, margin: int = 0) -> BudgetedRule | None:
-    """The level from which on all are within the budget, or `margin` levels above it."""
+    """The lowest level that, like every higher one, is within the budget, raised by `margin` levels."""
     at = max((level + 1 for level, stops in enumerate(curve.false_stops) if stops > allowed), default=0)
     if at == len(curve.levels):
         return None

@@ -21,7 +21,7 @@ class Bins:
 
     @classmethod
     def covering(cls, largest: int) -> "Bins":
-        """Bins with room above `largest`: one a count up to 16, then each an eighth of its count wide."""
+        """Bins with room above `largest`: one for each count up to 16, then each an eighth of its count wide."""
         edges = [0]
         while edges[-1] < min(2 * largest + 8, LARGEST):
             edges.append(edges[-1] + max(1, edges[-1] // 8))
@@ -41,6 +41,11 @@ class Bins:
     @cached_property
     def centres(self) -> np.ndarray:
         return self.edges + (self.widths - 1) / 2
+
+    @property
+    def zero(self) -> np.ndarray:
+        """The distribution of a count that is always 0."""
+        return np.eye(len(self))[0]
 
     def negative_binomial(self, means: ArrayLike, shape: float) -> np.ndarray:
         """A distribution for each mean, with variance `mean + mean² / shape`."""
@@ -82,7 +87,7 @@ class Bins:
     def _thinning(self, share: float) -> np.ndarray:
         """[from, to]: where a count ends up if each of its events is kept with probability `share`."""
         if share == 0:
-            return np.eye(len(self))[np.zeros(len(self), int)]
+            return np.tile(self.zero, (len(self), 1))
         kept, lost = self.centres, self.centres[:, None] - self.centres
         log = kept * math.log(share) + lost * math.log1p(-share) - gammaln(kept + 1) - gammaln(abs(lost) + 1)
         log[lost < 0] = -np.inf

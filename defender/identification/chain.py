@@ -30,7 +30,7 @@ class RegimeChain:
 
 
 class Expectation(NamedTuple):
-    """What a chain makes of some runs."""
+    """The result of Baum-Welch's E-step on some runs."""
 
     log_likelihood: np.ndarray  # [run]
     last: np.ndarray  # [run, regime]: the regime of its last step
@@ -51,11 +51,14 @@ def e_step(chain: RegimeChain, runs: Runs, after: RegimeChain | None = None, cou
     return Expectation(log_likelihood, last, entries, transitions, histograms.swapaxes(2, 3))
 
 
+def log_likelihoods(chain: RegimeChain, runs: Runs, after: RegimeChain | None = None) -> np.ndarray:
+    return e_step(chain, runs, after, counts=False).log_likelihood
+
+
 def converge(
     improve: Callable[[RegimeChain, Runs], tuple[RegimeChain, float]], chain: RegimeChain, runs: Runs
 ) -> RegimeChain:
-    """Apply `improve`, which also gives the log-likelihood, until it gains little. Of many runs, only the last round
-    reads all."""
+    """Repeat `improve` on a sample of the runs until the log-likelihood levels off, then once on all of them."""
     sample, best = runs.thinned(SAMPLE), -np.inf
     for _ in range(ROUNDS):
         chain, log_likelihood = improve(chain, sample)
@@ -79,7 +82,7 @@ def fit_chain(
 
 
 def chain_from(entries: np.ndarray, transitions: np.ndarray, tables: np.ndarray, memory: bool = True) -> RegimeChain:
-    """The chain for these counts of entries and moves. Each row gets one more, spread as the regimes are."""
+    """The chain for these counts. Each row gets one pseudo-count, divided by how common the regimes are."""
     shares = normalized(entries.sum(axis=0) + transitions.sum(axis=0) + 0.1)
     if not memory:
         return RegimeChain(np.tile(shares, (len(entries), 1)), np.tile(shares, (len(transitions), 1)), tables)
@@ -105,6 +108,8 @@ def loudness_labels(runs: Runs, size: int) -> np.ndarray:
     ranked = distinct[np.argsort(distinct.sum(axis=1), kind="stable")]
     centres = ranked[np.unique(np.linspace(0, 0.95 * (len(ranked) - 1), size).round().astype(int))]
 
+    # Counts often lie equally far from two centres. SciPy's k-means breaks those ties otherwise, which changes the
+    # models behind the published results.
     def nearest(rows: np.ndarray) -> np.ndarray:
         return np.unique(((centres**2).sum(axis=1) - 2 * rows @ centres.T).argmin(axis=1), return_inverse=True)[1]
 

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from stoplab.defender.identification.chain import SAMPLE, RegimeChain, e_step
+from stoplab.defender.identification.chain import SAMPLE, RegimeChain, log_likelihoods
 from stoplab.defender.identification.kinds import KINDS, Design, are_scarce, fit_quiet, fit_rest
 from stoplab.defender.identification.runs import Runs
 from stoplab.defender.simulator.metrics import estimate
@@ -63,18 +63,18 @@ def choose(quiet: Runs, intrusions: Runs, kind: str = "auto") -> Choice:
         reason = "no other kind clearly beats it on held-out episodes"
     if len(quiet) < 2:
         return Choice(Design(kinds[0]), reason)
-    contest = _Contest(quiet.thinned(SAMPLE), intrusions.thinned(SAMPLE // 2), scarce)
-    trials = tuple(map(contest.best_of, kinds))
+    validation = _CrossValidation(quiet.thinned(SAMPLE), intrusions.thinned(SAMPLE // 2), scarce)
+    trials = tuple(map(validation.best_of, kinds))
     return Choice(_simplest(trials, margins=1).design, reason, trials)
 
 
 def _simplest(trials: Sequence[Trial], margins: float = 0.5) -> Trial:
-    """The first that the best does not beat. Between sizes of one kind, about one standard error is enough."""
+    """The first trial that the best does not beat. Between sizes of one kind, about one standard error is enough."""
     best = max(trials, key=lambda trial: trial.score)
     return next(trial for trial in trials if not best.beats(trial, margins))
 
 
-def _grown(trials: Iterable[Trial]) -> Trial:
+def _best_size(trials: Iterable[Trial]) -> Trial:
     """Try ever larger designs until two in a row have gained nothing."""
     tried: list[Trial] = []
     for trial in trials:
@@ -84,7 +84,7 @@ def _grown(trials: Iterable[Trial]) -> Trial:
     return _simplest(tried)
 
 
-class _Contest:
+class _CrossValidation:
     def __init__(self, quiet: Runs, intrusions: Runs, scarce: bool) -> None:
         folds = min(FOLDS, len(quiet), len(intrusions) if len(intrusions) > 1 else FOLDS)
         # With much data, one fold tells the designs apart.
@@ -92,39 +92,35 @@ class _Contest:
         self._quiet = [quiet.split(fold, folds) for fold in used]
         self._intrusions = [intrusions.split(fold, folds) for fold in used] if len(intrusions) > 1 else []
         self._scarce = scarce
-        self._chains = cache(self._fit_chains)
+        self._chains = cache(lambda design: [fit_quiet(design, fitted) for fitted, _ in self._quiet])
 
     def best_of(self, kind: str) -> Trial:
         if kind not in ("joint", "phases", "regimes"):
-            return self._whole(Design(kind))
-        best = _grown(self._quiet_only(Design(kind, loads)) for loads in LOADS)
+            return self._trial(Design(kind))
+        best = _best_size(self._quiet_trial(Design(kind, loads)) for loads in LOADS)
         if not self._intrusions or (self._scarce and kind == "phases"):
-            # With more phases than one, a few incidents lend the attack the traffic that happened to run beside them.
+            # With few incidents, further phases would learn the harmless traffic that ran during them.
             return best if self._scarce else replace(best, design=replace(best.design, levels=2))
-        best = _grown(self._whole(replace(best.design, levels=levels)) for levels in LEVELS)
+        best = _best_size(self._trial(replace(best.design, levels=levels)) for levels in LEVELS)
         if kind == "joint" or self._scarce:
             return best
-        trials = [best, *(self._whole(replace(best.design, script=script)) for script in SCRIPTS)]
+        trials = [best, *(self._trial(replace(best.design, script=script)) for script in SCRIPTS)]
         return _simplest(trials)
-
-    def _fit_chains(self, design: Design) -> list[RegimeChain]:
-        return [fit_quiet(design, fitted) for fitted, _ in self._quiet]
 
     def _quiet_chains(self, design: Design) -> list[RegimeChain]:
         return self._chains(Design("regimes" if design.kind == "phases" else design.kind, design.loads))
 
-    def _quiet_only(self, design: Design) -> Trial:
+    def _quiet_trial(self, design: Design) -> Trial:
         pairs = zip(self._quiet_chains(design), self._quiet, strict=True)
-        scores = [e_step(chain, held, counts=False).log_likelihood for chain, (_, held) in pairs]
+        scores = [log_likelihoods(chain, held) for chain, (_, held) in pairs]
         return Trial(design, np.concatenate(scores), np.zeros(0), sum(held.rows for _, held in self._quiet))
 
-    def _whole(self, design: Design) -> Trial:
+    def _trial(self, design: Design) -> Trial:
         if not self._intrusions:
-            return self._quiet_only(design)
-        calm, active, rows = [], [], 0
+            return self._quiet_trial(design)
+        scores, rows = [], 0
         for chain, quiet, intrusions in zip(self._quiet_chains(design), self._quiet, self._intrusions, strict=True):
-            fitted = fit_rest(design, chain, quiet[0], intrusions[0])
-            calm.append(e_step(fitted.quiet, quiet[1], counts=False).log_likelihood)
-            active.append(e_step(fitted.intrusion, intrusions[1], fitted.quiet, counts=False).log_likelihood)
+            scores.append(fit_rest(design, chain, quiet[0], intrusions[0]).log_likelihoods(quiet[1], intrusions[1]))
             rows += quiet[1].rows + intrusions[1].rows
+        calm, active = zip(*scores, strict=True)
         return Trial(design, np.concatenate(calm), np.concatenate(active), rows)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stoplab.defender.identification.bins import Bins
-from stoplab.defender.identification.chain import SAMPLE, e_step
+from stoplab.defender.identification.chain import SAMPLE
 from stoplab.defender.identification.choice import FOLDS
 from stoplab.defender.identification.fitting import Identification
-from stoplab.defender.identification.kinds import Fit, fit
+from stoplab.defender.identification.kinds import fit
 from stoplab.defender.identification.runs import Runs
 from stoplab.defender.identification.splicing import Splicer
 from stoplab.defender.problem.belief import Filter
@@ -42,7 +42,7 @@ class ChannelFit:
 
     @property
     def unseen(self) -> float:
-        """The chance, by Good and Turing, that the next count falls in a bin still empty, in the worse state."""
+        """The Good-Turing chance that the next count falls in an empty bin, in the state where it is higher."""
         return float(((self.seen == 1).sum(axis=1) / np.maximum(self.seen.sum(axis=1), 1)).max())
 
 
@@ -56,7 +56,7 @@ class Reliability(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """What needs steps in order, or steps to hold out, is None or empty without them."""
+    """The optional fields are None or empty if the data has no order of steps, or too few to hold some out."""
 
     bins: Bins
     channels: tuple[ChannelFit, ...]
@@ -108,14 +108,10 @@ def diagnose(found: Identification) -> Diagnosis:
 
     (calm, held_calm), (active, held_active) = (runs.split(0, min(FOLDS, len(runs))) for runs in (quiet, intrusions))
     whole, half = (fit(found.choice.design, calm[::every], active[::every]) for every in (1, 2))
-    gain = _held_out(whole, held_calm, held_active) - _held_out(half, held_calm, held_active)
+    scores = [np.concatenate(each.log_likelihoods(held_calm, held_active)).sum() for each in (whole, half)]
+    gain = float(scores[0] - scores[1]) / (held_calm.rows + held_active.rows)
     calibration = _calibration(found.model_of(whole), held_calm, held_active) if held_active.onsets else ()
     return Diagnosis(bins, channels, found.intrusions.onsets, autocorrelation, calibration, gain)
-
-
-def _held_out(fitted: Fit, quiet: Runs, intrusions: Runs) -> float:
-    calm, active = e_step(fitted.quiet, quiet, counts=False), e_step(fitted.intrusion, intrusions, fitted.quiet, False)
-    return float(calm.log_likelihood.sum() + active.log_likelihood.sum()) / (quiet.rows + intrusions.rows)
 
 
 def _autocorrelation(counts: np.ndarray, ages: np.ndarray) -> np.ndarray:

@@ -8,9 +8,9 @@ from stoplab.defender.identification.bins import Bins
 from stoplab.defender.identification.chain import (
     SAMPLE,
     RegimeChain,
-    e_step,
     fit_chain,
     labelled_chain,
+    log_likelihoods,
     loudness_labels,
     script_labels,
 )
@@ -31,7 +31,7 @@ KINDS = {
 }
 HISTOGRAM_KINDS = ("plain", "mixture")
 MANY_INTRUSIONS = 50
-ROUGH_LOADS = 2  # calm and busy: the traffic under what was never seen
+ROUGH_LOADS = 2  # calm and busy: the quiet regimes to which assumed attacks and surges are added
 _LISTED = 2048  # up to this count, a model without regimes lists every count's probability
 
 
@@ -48,6 +48,9 @@ class Fit:
     quiet: RegimeChain
     intrusion: RegimeChain
 
+    def log_likelihoods(self, quiet: Runs, intrusions: Runs) -> tuple[np.ndarray, np.ndarray]:
+        return log_likelihoods(self.quiet, quiet), log_likelihoods(self.intrusion, intrusions, self.quiet)
+
 
 def are_scarce(quiet: Runs, intrusions: Runs) -> bool:
     """Whether these are logs with a few incidents at most, so that the next one may be like none of them."""
@@ -56,7 +59,7 @@ def are_scarce(quiet: Runs, intrusions: Runs) -> bool:
 
 def fit_quiet(design: Design, runs: Runs) -> RegimeChain:
     if design.kind in ("plain", "mixture", "stops"):
-        return _single(design.kind, runs, QUIET_TAIL)
+        return _one_regime(design.kind, runs, QUIET_TAIL)
     start = labelled_chain(runs, loudness_labels(runs, design.loads), QUIET_TAIL)
     return fit_chain(start, runs, QUIET_TAIL, memory=design.kind != "joint")
 
@@ -74,9 +77,10 @@ def fit_rest(design: Design, chain: RegimeChain, quiet: Runs, intrusions: Runs) 
     if design.kind == "phases":
         return Fit(chain, overlay(chain, fit_phases(design, chain, intrusions), bins))
     if design.kind in ("joint", "regimes"):
-        start = labelled_chain(intrusions, _labels(design, intrusions), INTRUSION_TAIL, entries=chain.size)
+        labels = script_labels(intrusions, design.script, design.levels)
+        start = labelled_chain(intrusions, labels, INTRUSION_TAIL, entries=chain.size)
         return Fit(chain, fit_chain(start, intrusions, INTRUSION_TAIL, chain, memory=design.kind != "joint"))
-    return Fit(chain, _single(design.kind, intrusions, INTRUSION_TAIL))
+    return Fit(chain, _one_regime(design.kind, intrusions, INTRUSION_TAIL))
 
 
 def fit(design: Design, quiet: Runs, intrusions: Runs) -> Fit:
@@ -84,7 +88,7 @@ def fit(design: Design, quiet: Runs, intrusions: Runs) -> Fit:
 
 
 def fit_phases(design: Design, quiet: RegimeChain, intrusions: Runs) -> RegimeChain:
-    return fit_attack(quiet, intrusions, _labels(design, intrusions))
+    return fit_attack(quiet, intrusions, script_labels(intrusions, design.script, design.levels))
 
 
 def _stands_out(attacked: RegimeChain, calm: RegimeChain, quiet: Runs, intrusions: Runs) -> bool:
@@ -95,18 +99,13 @@ def _stands_out(attacked: RegimeChain, calm: RegimeChain, quiet: Runs, intrusion
     from_any_load = replace(attacked, entry=calm.entry @ attacked.entry)
 
     def evidence(runs: Runs) -> np.ndarray:
-        first, second = (e_step(chain, runs, counts=False).log_likelihood for chain in (from_any_load, calm))
-        return np.subtract(first, second)
+        return log_likelihoods(from_any_load, runs) - log_likelihoods(calm, runs)
 
     stretches = quiet.thinned(SAMPLE).in_stretches(-(-intrusions.rows // len(intrusions)))
     return bool(np.median(evidence(intrusions)) > evidence(stretches).max())
 
 
-def _labels(design: Design, intrusions: Runs) -> np.ndarray:
-    return script_labels(intrusions, design.script, design.levels)
-
-
-def _single(kind: str, runs: Runs, tail: float) -> RegimeChain:
+def _one_regime(kind: str, runs: Runs, tail: float) -> RegimeChain:
     variants = runs.steps.variants if kind == "stops" else 1
     histograms = runs.histograms(np.minimum(runs.steps.stops_taken[runs.index], variants - 1), variants)
     return from_histograms(kind, histograms.swapaxes(0, 1), runs.steps.bins, tail)
@@ -130,7 +129,7 @@ def observations_of(fitted: Fit, names: tuple[str, ...], bins: Bins) -> Observat
 
 
 def _rounded(probabilities: np.ndarray) -> np.ndarray:
-    """To seven digits, which halves the model's file, and with each row's largest taking up the difference."""
+    """Round to seven digits, which halves the model's file. Each row's largest entry keeps the row's sum at 1."""
     scale = 10.0 ** (6 - np.floor(np.log10(np.maximum(probabilities, 1e-16))))
     rounded = np.where(probabilities > 0, np.maximum(np.round(probabilities * scale) / scale, 1e-16), 0)
     largest = rounded.argmax(axis=-1, keepdims=True)

@@ -31,9 +31,8 @@ def sum_of(first: RegimeChain, second: RegimeChain, bins: Bins) -> RegimeChain:
     loudness = (first.tables[0] @ bins.centres).sum(axis=0)
     louder = np.eye(first.size)[np.where(loudness[one] >= loudness[other], one, other)]  # [pair, regime]
     both, entry = overlay(second, first, bins), np.kron(first.entry, second.entry)
-    pairs = normalized(
-        louder.T * (entry @ np.linalg.matrix_power(both.transitions, 256))
-    )  # [regime, pair], in the long run
+    long_run = entry @ np.linalg.matrix_power(both.transitions, 256)
+    pairs = normalized(louder.T * long_run)  # [regime, pair]
     return RegimeChain(entry @ louder, pairs @ both.transitions @ louder, pairs @ both.tables)
 
 
@@ -55,8 +54,7 @@ def fit_attack(quiet: RegimeChain, runs: Runs, labels: np.ndarray) -> RegimeChai
         return chain_from(entries, transitions, smoothed_tables(added, bins, INTRUSION_TAIL)), seen.log_likelihood.sum()
 
     start = labelled_chain(runs, labels, INTRUSION_TAIL)
-    silence = np.eye(len(bins))[0]
-    return converge(improve, replace(start, tables=(start.tables + silence + bins.power_law(2)) / 3), runs)
+    return converge(improve, replace(start, tables=(start.tables + bins.zero + bins.power_law(2)) / 3), runs)
 
 
 def mixture_of(chains: Sequence[RegimeChain], weights: Sequence[float], switch: float = 0.0) -> RegimeChain:

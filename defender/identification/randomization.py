@@ -32,7 +32,7 @@ from stoplab.defender.simulator.simulation import simulate_together
 from stoplab.defender.solver.dynamic_programming import solve
 from stoplab.traces.trace import Trace
 
-STRANGER = 0.2  # the filter's prior on an attacker unlike those recorded
+UNSEEN_ATTACKER = 0.2  # the filter's prior on an attacker unlike those recorded
 DETOUR = 0.15  # the chance a step that an attacker like those recorded takes one of their actions out of turn
 NOVELTY = 0.05  # and that it adds counts of any size to a channel
 SHARED = 0.25  # the weight on bursts that grow with the load
@@ -95,26 +95,26 @@ def randomize(
     attack = fit_phases(design, quiet, found.intrusions)
 
     family = {"nominal": found.model}
-    family |= {f"load × {load:g}": found.model_of(_under(load, quiet, attack, bins)) for load in loads}
+    family |= {f"load × {load:g}": found.model_of(_under_load(load, quiet, attack, bins)) for load in loads}
     p = found.model.intrusion_probability
     family |= {f"p × {factor:g}": replace(found.model, intrusion_probability=p * factor) for factor in p_factors}
-    anyone = _with_strangers(attack, bins)
-    family["other attackers"] = found.model_of(Fit(quiet, overlay(quiet, anyone, bins)))
+    any_attack = _with_other_attackers(attack, bins)
+    family["other attackers"] = found.model_of(Fit(quiet, overlay(quiet, any_attack, bins)))
     family |= _refitted(found, design, traces, resamples, seed)
 
     say("Learning")
     nominal = replace(solve(found.model, seed=seed).policy, name="nominal")
-    wary = found.model_of(_any_load(sorted({1.0, *loads}), quiet, anyone, bins))
+    filter_model = found.model_of(_any_load(sorted({1.0, *loads}), quiet, any_attack, bins))
     settings = Spsa(iterations=100, a=1.5, sort=False)
-    learned = learn(wary, seed, settings, worlds=list(family.values()), start=nominal.thresholds).policy
+    learned = learn(filter_model, seed, settings, worlds=list(family.values()), start=nominal.thresholds).policy
     policy = replace(learned, name="randomized", provenance={**learned.provenance, "family": list(family)})
     say("Scoring")
-    episodes = affordable(wary, 3e7, least=500)
+    episodes = affordable(filter_model, 3e7, least=500)
     members = (_member(name, world, policy, nominal, episodes, seed) for name, world in family.items())
     return Randomization(policy, nominal, tuple(members))
 
 
-def _under(load: float, quiet: RegimeChain, attack: RegimeChain, bins: Bins) -> Fit:
+def _under_load(load: float, quiet: RegimeChain, attack: RegimeChain, bins: Bins) -> Fit:
     clients = replace(quiet, tables=bins.scaled(quiet.tables, load))
     if load < 1:  # thinning empties the tail, and no count may become impossible
         clients = replace(clients, tables=0.98 * clients.tables + 0.02 * quiet.tables)
@@ -130,30 +130,28 @@ def _under(load: float, quiet: RegimeChain, attack: RegimeChain, bins: Bins) -> 
 def _any_load(loads: Sequence[float], quiet: RegimeChain, attack: RegimeChain, bins: Bins) -> Fit:
     if len(loads) * quiet.size * (attack.size + 1) > MAX_REGIMES:
         raise StoplabError(f"{len(loads)} loads need over {MAX_REGIMES} regimes. Give --load fewer values.")
-    fits = [_under(load, quiet, attack, bins) for load in loads]
+    fits = [_under_load(load, quiet, attack, bins) for load in loads]
     intrusions = [each.intrusion for each in fits]
     # An intrusion begins under the load that held before it.
     intrusion = replace(mixture_of(intrusions, [1] * len(fits)), entry=block_diag(*(each.entry for each in intrusions)))
     return Fit(mixture_of([each.quiet for each in fits], [1] * len(fits), LOAD_CHANGE), intrusion)
 
 
-def _with_strangers(attack: RegimeChain, bins: Bins) -> RegimeChain:
+def _with_other_attackers(attack: RegimeChain, bins: Bins) -> RegimeChain:
     """`attack` loosely followed, its actions in any order at full strength or weaker, or sporadic small counts.
 
     A filter that held to the script would take one unexpected action as proof that there is no attack.
     """
-    visits = normalized(
-        np.sum([attack.entry @ np.linalg.matrix_power(attack.transitions, n) for n in range(30)], axis=0)
-    )
-    novel = (1 - NOVELTY) * np.eye(len(bins))[0] + NOVELTY * normalized(bins.power_law(1) * (bins.edges > 0))
+    by_step = [attack.entry @ np.linalg.matrix_power(attack.transitions, step) for step in range(30)]
+    visits = normalized(np.sum(by_step, axis=0))
+    novel = (1 - NOVELTY) * bins.zero + NOVELTY * normalized(bins.power_law(1) * (bins.edges > 0))
     entry, transitions = ((1 - DETOUR) * each + DETOUR * visits for each in (attack.entry, attack.transitions))
     loose = RegimeChain(entry, transitions, attack.tables @ bins.adding(novel))
     shuffled = visits @ attack.tables
-    sporadic = np.broadcast_to(0.5 * np.eye(len(bins))[0] + 0.5 * bins.power_law(1.5), shuffled.shape)
+    sporadic = np.broadcast_to(0.5 * bins.zero + 0.5 * bins.power_law(1.5), shuffled.shape)
     tables = np.concatenate([shuffled, bins.scaled(shuffled, 0.3), sporadic], axis=2)
-    return mixture_of(
-        [loose, RegimeChain(np.full((1, 3), 1 / 3), np.eye(3), tables)], [1 - STRANGER, STRANGER], switch=0.01
-    )
+    others = RegimeChain(np.full((1, 3), 1 / 3), np.eye(3), tables)
+    return mixture_of([loose, others], [1 - UNSEEN_ATTACKER, UNSEEN_ATTACKER], switch=0.01)
 
 
 def _refitted(

@@ -42,7 +42,7 @@ class Splicer:
         self.onsets = onsets[taken[onsets] == taken[onsets].min()]
         self._quiet, self._intrusions = quiet.index, intrusions[~intrusions.continued]
         self._longest = int(self._intrusions.ages.max()) + 1
-        self._calm, self._active = cache(self._quiet_rows), cache(self._intrusion_rows)
+        self._quiet_rows, self._intrusion_rows = cache(self._find_quiet_rows), cache(self._find_intrusion_rows)
 
     def episodes(self, p: float, count: int, seed: int) -> list[Splice]:
         """The recorded intrusions take turns, and so do the quiet rows."""
@@ -52,21 +52,21 @@ class Splicer:
         return list(map(Splice, onsets.tolist(), starts.tolist(), used.tolist()))
 
     def lead_up(self, splice: Splice, steps: int | np.ndarray, stops_taken: int = 0) -> np.ndarray:
-        """The quiet rows so many `steps` before the intrusion."""
-        rows = self._calm(stops_taken)
+        """The recorded quiet rows for the moments `steps` before the intrusion."""
+        rows = self._quiet_rows(stops_taken)
         end = np.where(steps <= OWN_LEAD, np.searchsorted(rows, splice.onset), splice.quiet_end + OWN_LEAD)
         return rows[(end - steps) % len(rows)]
 
     def follow_up(self, onset: int, age: int, stops_taken: int = 0) -> int:
         """The row `age` steps into the intrusion. Past the longest recording, the attacker starts over."""
         age %= self._longest
-        rows = self._active(age, stops_taken)
+        rows = self._intrusion_rows(age, stops_taken)
         return int(rows[np.abs(rows - onset - age).argmin()])
 
-    def _quiet_rows(self, stops_taken: int) -> np.ndarray:
+    def _find_quiet_rows(self, stops_taken: int) -> np.ndarray:
         return self._with_stops(self._quiet, stops_taken, FEWEST_QUIET)
 
-    def _intrusion_rows(self, age: int, stops_taken: int) -> np.ndarray:
+    def _find_intrusion_rows(self, age: int, stops_taken: int) -> np.ndarray:
         rows = self._intrusions.start + age
         return self._with_stops(rows[rows < self._intrusions.end], stops_taken, 1)
 

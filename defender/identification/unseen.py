@@ -1,4 +1,4 @@
-"""What a few days of logs cannot have shown: the next attack, and the next busy day.
+"""Assumed attacks and surges of harmless traffic, which a few days of logs cannot have shown.
 
 Both add counts to the usual traffic on some channels. An attack is taken to add them at a steady rate, as a tool does,
 or far beyond anything seen. A surge of harmless traffic adds them in bursts, as people do, and within the range seen.
@@ -90,7 +90,7 @@ def _on_top(traffic: RegimeChain, rates: np.ndarray, bins: Bins, switch: float =
         sets = np.vstack([np.eye(channels, dtype=bool), np.ones(channels, bool)])
     if len(sets) * rates.shape[1] > MOST_PHASES:
         rates = rates.mean(axis=1, keepdims=True)
-    tables = np.where(sets.T[:, :, None, None], rates[:, None], np.eye(len(bins))[0]).reshape(channels, -1, len(bins))
+    tables = np.where(sets.T[:, :, None, None], rates[:, None], bins.zero).reshape(channels, -1, len(bins))
     size = tables.shape[1]
     phases = RegimeChain(
         np.full((1, size), 1 / size),
