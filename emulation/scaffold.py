@@ -27,7 +27,7 @@ def init(folder: Path, source: str | Path = "small", overwrite: bool = False) ->
                 files[str(path.resolve().relative_to(origin.resolve().parent))] = path.read_text(encoding="utf-8-sig")
     else:
         text, files["local.rules"] = f"{text.rstrip()}\n\nrules:\n  both: [local.rules]\n", RULES
-    check_outputs([folder / "lab.yaml"], [origin], overwrite)  # so that the folder can be resolved
+    check_outputs([folder / "lab.yaml"], [origin], overwrite)  # a loop of links cannot be resolved
     name = re.sub(r"^[^a-z]+|[^a-z0-9-]", "", folder.resolve().name.lower().replace("_", "-"))[:30] or "mine"
     for kind, schema, content in (
         ("lab", Lab, text),

@@ -5,7 +5,7 @@ way, because stops change the traffic and a model has to know how. The last stop
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,7 +20,7 @@ from stoplab.defender.problem.policy import Policy
 from stoplab.emulation.attackers import Attacker, load_attacker
 from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
-from stoplab.experiments.live import LiveDefender, LiveEpisode
+from stoplab.experiments.live import LiveDefender, LiveEpisode, Progress
 from stoplab.stream.recorder import Recorder, check_recording
 from stoplab.traces.trace import MAX_ROWS, Trace
 
@@ -43,7 +43,7 @@ def collect(
     resume: bool = False,
     overwrite: bool = False,
     force: bool = False,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = lambda done, total: None,
     say: engine.Say = engine.quiet,
 ) -> Trace:
     """Record `steps` steps from one lab, or from several like ones side by side.

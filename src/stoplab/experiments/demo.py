@@ -1,7 +1,6 @@
 """The whole loop in one call: launch, collect, identify, solve, defend live, report."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,13 @@ from stoplab.defender.problem.model import upper_bound
 from stoplab.defender.problem.model_file import save_model
 from stoplab.defender.problem.policy_file import save_policy
 from stoplab.defender.solver.dynamic_programming import Solution, solve
-from stoplab.emulation.campaign import ActionResult
+from stoplab.emulation.launch import launch
 from stoplab.emulation.running import RunningLab
 from stoplab.experiments.collect import collect
-from stoplab.experiments.evaluate import Evaluation, evaluate, evaluation_files
+from stoplab.experiments.evaluate import evaluate, evaluation_files
 from stoplab.experiments.evaluation_report import episode_section
+from stoplab.experiments.journal import EpisodeResult
+from stoplab.experiments.live import Progress
 from stoplab.experiments.reproduce import recorded_trace, split
 from stoplab.reports.episode import episode_figure
 from stoplab.reports.page import Facts, Plot, Section, Table, report_files, write_report
@@ -32,35 +33,37 @@ STOPS = 3
 START = 30  # the live intrusion's first row: a third of the model's mean, to keep the demo short
 AFTERMATH = 4  # actions that the attacker tries against the stops
 
-
-@dataclass(frozen=True)
-class Demo:
-    report: Path
-    solution: Solution
-    evaluation: Evaluation
-    aftermath: list[ActionResult]
-
-    @property
-    def shut_out(self) -> bool:
-        return not self.evaluation.episodes[0].footholds and not any(each.succeeded for each in self.aftermath)
-
-
-def check_demo_folder(folder: Path, figures: str | None, overwrite: bool) -> None:
-    """Call it before `demo` or `demo_recorded`, which replace what is there."""
-    files = [*trace_files(folder / "trace.csv"), folder / "model.yaml", folder / "policy.yaml"]
-    files += [*report_files(folder / "report.html", figures), *evaluation_files(folder / "live")]
-    check_outputs(files, overwrite=overwrite)
+Shown = tuple[dict[str, Any], str, list[Section]]  # the numbers, a verdict in words, and the report
 
 
 def demo(
-    running: RunningLab,
     folder: Path,
-    steps: int,
-    seed: int = 0,
+    steps: int = 260,
+    recorded: bool = False,
     figures: str | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
     say: engine.Say = engine.quiet,
-    progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Demo:
+    progress: Progress = lambda done, total: None,
+    name: str | None = None,
+    **launch_options: Any,
+) -> tuple[dict[str, Any], str]:
+    """Fill the folder, on a lab of its own or from the shipped recording. Returns the numbers and a verdict."""
+    files = [*trace_files(folder / "trace.csv"), folder / "model.yaml", folder / "policy.yaml"]
+    files += [*report_files(folder / "report.html", figures), *([] if recorded else evaluation_files(folder / "live"))]
+    check_outputs(files, overwrite=overwrite)
+    if recorded:
+        facts, verdict, sections = _recorded(folder, seed)
+    else:
+        with launch("small", name=name or f"demo{os.getpid()}", seed=seed, say=say, **launch_options) as running:
+            facts, verdict, sections = _live(running, folder, steps, seed, say, progress)
+            say("Removing the lab")
+    title = "a policy on recorded intrusions" if recorded else "one intrusion, stopped live"
+    write_report(folder / "report.html", f"Stoplab: {title}", sections, figures)
+    return facts | {"report": (folder / "report.html").resolve()}, verdict
+
+
+def _live(running: RunningLab, folder: Path, steps: int, seed: int, say: engine.Say, progress: Progress) -> Shown:
     say(f"Recording {steps} steps, half of them under attack")
     out = folder / "trace.csv"
     trace = collect(running, ATTACKER, steps, out=out, stops=STOPS, seed=seed, overwrite=True, progress=progress)
@@ -77,13 +80,29 @@ def demo(
         while len(campaign.outcomes()) < AFTERMATH and not campaign.finished(0.05):
             pass
         aftermath = campaign.outcomes()
-    done = Demo(folder / "report.html", solution, evaluation, aftermath)
-    write_report(done.report, "Stoplab: one intrusion, stopped live", _sections(done, steps), figures)
-    return done
+    [episode], facts = evaluation.episodes, evaluation.facts()
+    shut_out = not episode.footholds and not any(each.succeeded for each in aftermath)
+    effect = "is cut off: every way in that it tried afterwards failed" if shut_out else "is NOT cut off"
+    verdict = f"{_timing(episode)} The attacker {effect}."
+    tries = [[each.action, " ".join(each.hosts), each.succeeded, each.detail] for each in aftermath]
+    numbers = {"Reward": facts["reward"], "Simulated": facts["simulated_reward"], "Upper bound": facts["upper_bound"]}
+    about = [
+        f"The model was identified from {steps} recorded steps. Over all start times its optimal policy is worth "
+        f"{solution.value:.1f}, and a defender who sees the intrusion earns {upper_bound(solution.policy.model):.1f}.",
+        "Beside this report are trace.csv, model.yaml and policy.yaml. To step through the episode, run: "
+        "stoplab dashboard live/trace.csv --policy policy.yaml",
+    ]
+    sections = [
+        Section("Result", [verdict, Facts(numbers | {"Slowest stop, ms": facts["stop_max_ms"]})]),
+        episode_section(evaluation, 0),
+        Section("After the stops", [Table(["action", "hosts", "worked", "what happened"], tries)]),
+        Section("The policy", about),
+    ]
+    return facts | {"attacker_cut_off": shut_out, "thresholds": solution.thresholds}, verdict, sections
 
 
-def demo_recorded(folder: Path, seed: int = 0, figures: str | None = None) -> tuple[Path, dict[str, Any]]:
-    """Identify, solve and replay on the shipped recording of the expert. Returns the report's path and its numbers."""
+def _recorded(folder: Path, seed: int) -> Shown:
+    """Identify, solve and replay on the shipped recording of the expert."""
     training, held_out = split(recorded_trace("expert"))
     solution = _solve_and_save(training, folder, seed)
     write_trace(held_out, folder / "trace.csv")
@@ -105,8 +124,8 @@ def demo_recorded(folder: Path, seed: int = 0, figures: str | None = None) -> tu
         Section("Result", [text, Facts({key.replace("_", " ").capitalize(): value for key, value in facts.items()})]),
         Section("The first episode", [Plot("episode", drawn, "A replay cannot act: the recording goes on.")]),
     ]
-    write_report(folder / "report.html", "Stoplab: a policy on recorded intrusions", sections, figures)
-    return folder / "report.html", facts
+    verdict = "Found {found} of {episodes} intrusions. Mean delay: {delay:.1f} steps. False stops: {false_stops}."
+    return facts, verdict.format(**facts), sections
 
 
 def _solve_and_save(trace: Trace, folder: Path, seed: int) -> Solution:
@@ -117,36 +136,12 @@ def _solve_and_save(trace: Trace, folder: Path, seed: int) -> Solution:
     return solution
 
 
-def verdict(done: Demo) -> str:
-    episode = done.evaluation.episodes[0]
+def _timing(episode: EpisodeResult) -> str:
     if episode.cut_off:
-        timing = "The last stop did not come."
-    elif episode.metrics.interrupted:
-        timing = f"The last stop came {episode.stops[-1].row - episode.start} steps after the intrusion began."
-    else:
-        timing = "The last stop came before the intrusion began: more --steps would give a better model."
-    if episode.metrics.interrupted and (early := sum(stop.row < episode.start for stop in episode.stops)):
+        return "The last stop did not come."
+    if not episode.metrics.interrupted:
+        return "The last stop came before the intrusion began: more --steps would give a better model."
+    timing = f"The last stop came {episode.stops[-1].row - episode.start} steps after the intrusion began."
+    if early := sum(stop.row < episode.start for stop in episode.stops):
         timing += f" {early} of the {STOPS} came before it began, which more --steps would make rarer."
-    effect = "is cut off: every way in that it tried afterwards failed" if done.shut_out else "is NOT cut off"
-    return f"{timing} The attacker {effect}."
-
-
-def _sections(done: Demo, steps: int) -> list[Section]:
-    facts, solution = done.evaluation.facts(), done.solution
-    tries = [[each.action, " ".join(each.hosts), each.succeeded, each.detail] for each in done.aftermath]
-    figures = {"Reward": facts["reward"], "Simulated": facts["simulated_reward"], "Upper bound": facts["upper_bound"]}
-    return [
-        Section("Result", [verdict(done), Facts(figures | {"Slowest stop, ms": facts["stop_max_ms"]})]),
-        episode_section(done.evaluation, 0),
-        Section("After the stops", [Table(["action", "hosts", "worked", "what happened"], tries)]),
-        Section(
-            "The policy",
-            [
-                f"The model was identified from {steps} recorded steps. Over all start times its optimal policy is "
-                f"worth {solution.value:.1f}, and a defender who sees the intrusion earns "
-                f"{upper_bound(solution.policy.model):.1f}.",
-                "Beside this report are trace.csv, model.yaml and policy.yaml. To step through the episode, run: "
-                "stoplab dashboard live/trace.csv --policy policy.yaml",
-            ],
-        ),
-    ]
+    return timing

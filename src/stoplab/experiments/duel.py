@@ -1,6 +1,5 @@
 """The stopping game on a running lab: the attacker decides when to start and to abandon a scripted scenario."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from stoplab.defender.problem.policy import Policy
 from stoplab.emulation.attackers import load_attacker
 from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
-from stoplab.experiments.live import LiveDefender, LiveEpisode
+from stoplab.experiments.live import LiveDefender, LiveEpisode, Progress
 from stoplab.stream.recorder import Recorder, recording_files
 from stoplab.stream.steps import CHANNELS
 
@@ -46,7 +45,7 @@ def duel(
     seed: int = 0,
     force: bool = False,
     overwrite: bool = False,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = lambda done, total: None,
 ) -> list[GameEpisode]:
     """Play live episodes. One is cut off after `max_rows` rows: by default, once the discount has fallen to 1%."""
     game, script = attacker.game, load_attacker(scenario)
@@ -78,8 +77,7 @@ def duel(
         return GameEpisode(reward, episode.start, stop_rows, rows, ending, episode.late_rows, compromised)
 
     played: list[GameEpisode] = []
-    with ExitStack() as held:
-        held.enter_context(running.exclusively())
+    with running.exclusively(), ExitStack() as held:
         recorder = None
         if trace:
             check_outputs(recording_files(Path(trace)), overwrite=overwrite)

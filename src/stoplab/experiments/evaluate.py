@@ -1,6 +1,6 @@
 """Defending a running lab, and setting the result beside what simulation promised."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,7 @@ from stoplab.emulation.attackers import Attacker, load_attacker
 from stoplab.emulation.running import RunningLab
 from stoplab.emulation.stops import stop_sequence
 from stoplab.experiments.journal import JOURNAL, EpisodeResult, Journal
-from stoplab.experiments.live import LiveDefender, LiveEpisode
+from stoplab.experiments.live import LiveDefender, LiveEpisode, Progress
 from stoplab.stream.recorder import Recorder, recording_files
 from stoplab.traces.csv_file import csv_line
 from stoplab.traces.trace import Trace
@@ -92,7 +92,7 @@ def evaluate(
     seed: int = 0,
     force: bool = False,
     overwrite: bool = False,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = lambda done, total: None,
     say: engine.Say = engine.quiet,
 ) -> Evaluation:
     """Play live episodes. One is cut off when its intrusion has lasted `patience` steps.
@@ -114,8 +114,7 @@ def evaluate(
     provenance = running.provenance | {"attacker": attacker.name, "stop_actions": list(actions), "stops": model.stops}
     provenance |= {"policy": policy.name, "intrusion_probability": model.intrusion_probability, "seed": seed}
     plan = list(zip(rows.tolist(), random.integers(2**63, size=len(rows)).tolist(), strict=True))
-    with ExitStack() as held:
-        held.enter_context(running.exclusively())
+    with running.exclusively(), ExitStack() as held:
         folder = Path(out or held.enter_context(TemporaryDirectory()))
         journal = Journal(folder, policy, [provenance, attacker.model_dump(), plan, patience])
         if continued := not overwrite and journal.resume():
@@ -174,11 +173,8 @@ def _defend(running: RunningLab, episode: LiveEpisode, live: LiveDefender, seed:
 
 def _results(episodes: Sequence[EpisodeResult], simulated: Metrics[Floats] | None, upper_bounds: Floats) -> str:
     rows = [
-        {
-            "episode": episode.number,
-            "start": episode.start,
-            "stop_rows": " ".join(str(stop.row) for stop in episode.stops),
-        }
+        {"episode": episode.number, "start": episode.start}
+        | {"stop_rows": " ".join(str(stop.row) for stop in episode.stops)}
         | {name: round(value, 4) for name, value in episode.metrics._asdict().items()}
         | {"simulated_reward": simulated and round(float(simulated.reward[at]), 4)}
         | {"upper_bound": round(float(upper_bounds[at]), 4), "cut_off": episode.cut_off}

@@ -43,10 +43,7 @@ class Journal:
         self.played: list[EpisodeResult] = []
         self._path = folder / JOURNAL
         self._asked = fingerprint(policy, settings)
-
-    @property
-    def resumable(self) -> bool:
-        return self._asked is not None
+        self.resumable = self._asked is not None
 
     def resume(self) -> bool:
         """Take up the episodes of an unfinished run, if it is the same evaluation."""

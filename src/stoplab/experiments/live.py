@@ -4,7 +4,7 @@ The lab runs freely in real time. Row t of an episode is the t-th step after the
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -32,6 +32,8 @@ from stoplab.traces.trace import MISSING
 MAX_MISSING_SECONDS = 60  # for which a channel may be missing before the run is given up
 ASK_ENGINE_SECONDS = 3  # after which the engine is asked whether a container has ended
 IPS_STOPS = ("drop_priority_1", "drop_priority_2")  # the IPS baseline drops what raises a severe alert
+
+Progress = Callable[[int, int], None]  # is told how much is done, and the total
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ Each stage leaves its files in one folder and is passed over if they are there, 
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ from stoplab.emulation.teardown import down
 from stoplab.experiments.collect import collect
 from stoplab.experiments.evaluate import evaluate, evaluation_files
 from stoplab.experiments.journal import fingerprint
+from stoplab.experiments.live import Progress
 from stoplab.experiments.reproduce import ATTACKERS, OURS, Study, recorded_trace, study
 from stoplab.experiments.reproduction_report import Live, reproduction_sections
 from stoplab.reports.page import report_files, write_report
@@ -55,7 +56,7 @@ def reproduce(
     name: str = "reproduce",
     seed: int = 0,
     overwrite: bool = False,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = lambda done, total: None,
     say: engine.Say = engine.quiet,
     **launch_options: Any,
 ) -> Reproduction:
@@ -121,7 +122,7 @@ def defend(
     extra: str | None = None,
     seed: int = 0,
     say: engine.Say = engine.quiet,
-) -> dict[str, dict[str, dict[str, Any]]]:
+) -> Live:
     """Play our policy, the IPS alone and any extra policy live. Returns `Evaluation.facts` by attacker and policy."""
     idle: SimpleQueue[RunningLab] = SimpleQueue()
     for lab in labs:

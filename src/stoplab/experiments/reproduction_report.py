@@ -109,10 +109,6 @@ def _departures(studies: Mapping[str, Study]) -> Section:
         ["Observation model", "A smoothed histogram", "That one (plain), and the kind that held-out episodes favour"],
         ["Policy", "T-SPSA", "T-SPSA, and the solver's thresholds"],
         ["Emulation", "Live episodes", "Episodes from held-out recordings, confirmed by live ones"],
-        [
-            "Rivals",
-            "Shiryaev, any alert, IPS, PPO",
-            "Also count threshold, moving sum and CUSUM. PPO with --policy ppo",
-        ],
+        ["Rivals", "Shiryaev, any alert, IPS, PPO", "Also count threshold, moving sum, CUSUM. PPO with --policy ppo"],
     ]
     return Section("Where this departs from the paper", [Table(["", "the paper", "here"], rows)])

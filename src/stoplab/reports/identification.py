@@ -16,10 +16,6 @@ from stoplab.reports.identification_text import budget_summary, channel_table, d
 from stoplab.reports.page import Facts, Note, Plot, Section, Table, write_report
 
 
-def write_identification_report(path: str | Path, model: Model, choice: Choice, diagnosis: Diagnosis) -> None:
-    write_report(path, "Identification", list(identification_sections(model, choice, diagnosis)))
-
-
 def identification_sections(model: Model, choice: Choice, diagnosis: Diagnosis) -> Iterator[Section]:
     quiet, active = model.observations.regimes.sizes
     facts = {"Kind": choice.design.kind, "Quiet regimes": quiet, "Intrusion regimes": active}

@@ -1,4 +1,3 @@
-import os
 import time
 from typing import Annotated, Any
 
@@ -24,25 +23,10 @@ def command(
     as_json: Json = False,
 ) -> None:
     """The whole loop on the small lab: up, collect, identify, solve, defend live, report, down."""
-    from stoplab.emulation.launch import launch
-    from stoplab.experiments.demo import check_demo_folder, demo, demo_recorded, verdict
+    from stoplab.experiments.demo import demo
 
     began, folder = time.perf_counter(), out or unused_path("stoplab-demo")
-    check_demo_folder(folder, figures, overwrite)
-    if recorded:
-        report, facts = demo_recorded(folder, seed, figures)
-        text = "Found {found} of {episodes} intrusions. Mean delay: {delay:.1f} steps. False stops: {false_stops}."
-        output.result(
-            as_json, facts | {"report": report.resolve()}, text.format(**facts), f"Report: {report.resolve()}"
-        )
-        return
-    options: dict[str, Any] = {"pipeline": pipeline, "ids": ids, "step_seconds": duration(step)}
-    with (
-        launch("small", name=name or f"demo{os.getpid()}", seed=seed, say=output.say, **options) as running,
-        output.progress("Steps") as progress,
-    ):
-        done = demo(running, folder, steps, seed, figures, output.say, progress)
-        output.say("Removing the lab")
-    values = done.evaluation.facts() | {"report": done.report.resolve(), "attacker_cut_off": done.shut_out}
-    values |= {"thresholds": done.solution.thresholds, "seconds": time.perf_counter() - began}
-    output.result(as_json, values, verdict(done), f"Report: {done.report.resolve()}")
+    lab: dict[str, Any] = {"name": name, "pipeline": pipeline, "ids": ids, "step_seconds": duration(step)}
+    with output.progress("Steps") as progress:
+        facts, verdict = demo(folder, steps, recorded, figures, seed, overwrite, output.say, progress, **lab)
+    output.result(as_json, facts | {"seconds": time.perf_counter() - began}, verdict, f"Report: {facts['report']}")

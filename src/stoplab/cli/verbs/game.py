@@ -5,20 +5,18 @@ from collections import Counter
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import stoplab
 from stoplab.cli import options, output
-from stoplab.common.errors import StoplabError, choices
+from stoplab.common.errors import StoplabError
 from stoplab.common.files import check_outputs
 
 if TYPE_CHECKING:
     from stoplab.defender.game.equilibrium import Equilibrium, Response
-    from stoplab.defender.game.game import Game
 
-METHODS = ("minimax", "t-fp", "both")
 Shown = tuple[dict[str, Any], list[str]]
 
 
@@ -29,7 +27,7 @@ def _number(text: str, default: object) -> Any:
 def command(
     model: options.ModelName,
     policy: Annotated[str | None, typer.Option(help="Measure how exploitable this defender is.")] = None,
-    method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="t-fp is the paper's.")] = "minimax",
+    method: Annotated[Literal["minimax", "t-fp", "both"], typer.Option(help="t-fp is the paper's.")] = "minimax",
     stops: Annotated[int | None, _number("The defender's stops.", "7, or the policy's")] = None,
     discount: Annotated[float | None, _number("Discount.", 0.99)] = None,
     stop_reward: Annotated[float | None, _number("For a true stop, divided by the stops left.", 20)] = None,
@@ -51,14 +49,12 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Solve the game against an attacker who adapts, or exploit a policy."""
-    from stoplab import Game, best_response, load_model, load_policy, save_policy, simulate_game
+    from stoplab import Game, best_response, fictitious_play, load_model, load_policy, simulate_game, solve_game
     from stoplab.defender.evaluation.policy_names import needs_model
     from stoplab.defender.game.equilibrium import game_of
     from stoplab.defender.simulator.metrics import estimate
     from stoplab.stream.recorder import recording_files
 
-    if method not in METHODS:
-        raise StoplabError(f"'{method}' is not a method. {choices(method, METHODS)}")
     if trace and not live:
         raise StoplabError("--trace records live episodes. Add --live.")
     check_outputs([out, plot, *(recording_files(trace) if trace else [])], [model, policy, attacker], overwrite)
@@ -88,12 +84,17 @@ def command(
     with stoplab.attach(name) if live else nullcontext() as running:
         began = time.perf_counter()
         response = best_response(game, defender, seed) if defender else None
-        solutions = _solve(game, method, tolerance, iterations, history=bool(plot), seed=seed)
+        solutions, history = {}, bool(plot)
+        if method != "t-fp":
+            solutions["minimax"] = solve_game(game, tolerance=tolerance, history=history, seed=seed)
+        if method != "minimax":
+            with output.progress("T-FP") as progress:
+                solutions["T-FP"] = fictitious_play(game, iterations, progress=progress, history=history, seed=seed)
         solution = next(iter(solutions.values()))
         values, lines = _exploited(solution, response) if response else _solved(solutions)
         values |= {"game": game.parameters, "seconds": time.perf_counter() - began}
         if out:
-            save_policy(solution.policy, out)
+            stoplab.save_policy(solution.policy, out)
             lines.append(f"Wrote the equilibrium defender to {out}.")
         if plot:
             style.save_figure(game_figure(solutions), plot)
@@ -112,16 +113,6 @@ def command(
             ended = ", ".join(f"{count} {ending}" for ending, count in endings.items())
             lines.append(f"In the lab the defender earns {reward}. Episodes: {ended}.")
     output.result(as_json, values, *lines)
-
-
-def _solve(game: Game, method: str, tolerance: float | None, iterations: int, **how: Any) -> dict[str, Equilibrium]:
-    solutions = {}
-    if method != "t-fp":
-        solutions["minimax"] = stoplab.solve_game(game, tolerance=tolerance, **how)
-    if method != "minimax":
-        with output.progress("T-FP") as progress:
-            solutions["T-FP"] = stoplab.fictitious_play(game, iterations, progress=progress, **how)
-    return solutions
 
 
 def _solved(solutions: dict[str, Equilibrium]) -> Shown:

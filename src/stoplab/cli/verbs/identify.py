@@ -1,6 +1,6 @@
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -8,11 +8,6 @@ from stoplab.cli import output
 from stoplab.cli.options import Channels, HtmlReport, Json, Kind, Overwrite, Probability, Stops
 from stoplab.common.files import check_outputs
 from stoplab.common.units import duration
-
-if TYPE_CHECKING:
-    from stoplab.defender.identification.choice import Choice
-    from stoplab.defender.identification.diagnostics import Diagnosis
-    from stoplab.defender.problem.model import Model
 
 
 def command(
@@ -40,20 +35,15 @@ def command(
     save_model(model, out)
     seconds = time.perf_counter() - began
     if report:
-        from stoplab.reports.identification import write_identification_report
+        from stoplab.reports.identification import identification_sections
+        from stoplab.reports.page import write_report
 
-        write_identification_report(report, model, choice, diagnosis)
-    values = _facts(model, choice, diagnosis) | {"model": out, "report": report, "seconds": seconds}
-    lines = [*summary(model, choice), output.table(*channel_table(diagnosis)), diagnosis.verdict]
-    output.result(as_json, values, *lines, *output.wrote(out, report))
-
-
-def _facts(model: "Model", choice: "Choice", diagnosis: "Diagnosis") -> dict[str, Any]:
+        write_report(report, "Identification", list(identification_sections(model, choice, diagnosis)))
     channels = {each.name: {"kl": each.kl, "tp2": each.tp2, "unseen": each.unseen} for each in diagnosis.channels}
     if diagnosis.autocorrelation is not None:
         for facts, lags in zip(channels.values(), diagnosis.autocorrelation[0], strict=True):
             facts["autocorrelation"] = lags[0]
-    return model.provenance["identification"] | {
+    values = model.provenance["identification"] | {
         "intrusion_probability": model.intrusion_probability,
         "stops": model.stops,
         "regimes": model.observations.regimes.sizes,
@@ -63,3 +53,6 @@ def _facts(model: "Model", choice: "Choice", diagnosis: "Diagnosis") -> dict[str
         "enough_data": not diagnosis.lacks,
         "lacks": diagnosis.lacks,
     }
+    values |= {"model": out, "report": report, "seconds": seconds}
+    lines = [*summary(model, choice), output.table(*channel_table(diagnosis)), diagnosis.verdict]
+    output.result(as_json, values, *lines, *output.wrote(out, report))

@@ -99,15 +99,9 @@ def command(
 
 
 def _noisiest(signatures: Sequence[Mapping[str, Any]]) -> str:
-    rows = [
-        # The representation of a text has no character that a terminal would obey.
-        (
-            f"{each['count']:,}",
-            f"{each['share']:.0%}",
-            repr(each["rule"])[1:-1][:24],
-            repr(each["signature"])[1:-1][:80] + " (ignored)" * each["ignored"],
-        )
-        for each in signatures
-    ]
+    rows = []
+    for each in signatures:
+        signature = output.printable(each["signature"])[:80] + " (ignored)" * each["ignored"]
+        rows.append((f"{each['count']:,}", f"{each['share']:.0%}", output.printable(each["rule"])[:24], signature))
     title = "\n\nThe noisiest signatures, which --ignore SID leaves out:\n"
     return title + output.table(("alerts", "share", "sid", "signature"), rows) if rows else ""

@@ -1,8 +1,7 @@
 import time
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -12,17 +11,11 @@ from stoplab.common.errors import StoplabError
 from stoplab.common.files import check_outputs
 
 
-class Method(StrEnum):
-    T_SPSA = "t-spsa"
-    PAPER = "paper"
-    PPO = "ppo"
-
-
 def command(
     model: ModelName,
     out: PolicyOut = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the learning curve to a .png, .svg or .pdf file.")] = None,
-    method: Annotated[Method, typer.Option(help="'paper' is T-SPSA as published.")] = Method.T_SPSA,
+    method: Annotated[Literal["t-spsa", "paper", "ppo"], typer.Option(help="paper: T-SPSA as published.")] = "t-spsa",
     iterations: Annotated[int | None, typer.Option(min=1, help="Updates of the thresholds, or of the network.")] = None,
     batch: Annotated[int | None, typer.Option(min=1, help="Episodes for each estimate.")] = None,
     gain: Annotated[float | None, typer.Option(help="The step size a.")] = None,
@@ -37,7 +30,7 @@ def command(
     from stoplab.defender.solver.grading import grade, learning_curve
 
     check_outputs([out, plot], [model], overwrite)
-    if method == Method.PPO and (plot or batch or gain or perturbation):
+    if method == "ppo" and (plot or batch or gain or perturbation):
         raise StoplabError("--plot, --batch, --gain and --perturbation belong to T-SPSA. Leave them out for PPO.")
     if plot:
         from stoplab.reports import style
@@ -45,13 +38,13 @@ def command(
 
         style.figure_format(plot)
     given: dict[str, Any] = {"iterations": iterations, "batch": batch, "a": gain, "c": perturbation}
-    preset = spsa.PAPER if method == Method.PAPER else spsa.DEFAULT
+    preset = spsa.PAPER if method == "paper" else spsa.DEFAULT
     settings = replace(preset, **{key: value for key, value in given.items() if value is not None})
     problem = load_model(model)
     spsa.warm_up(problem)
     with output.progress("Learning") as progress:
         began = time.perf_counter()
-        if method == Method.PPO:
+        if method == "ppo":
             policy = ppo.train_ppo(problem, iterations or ppo.ITERATIONS, seed, progress)
         else:
             learning = spsa.learn(problem, seed, settings, progress=progress)
