@@ -5,18 +5,19 @@ from collections import Counter
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import stoplab
 from stoplab.cli import options, output
-from stoplab.common.errors import StoplabError
+from stoplab.common.errors import StoplabError, choices
 from stoplab.common.files import check_outputs
 
 if TYPE_CHECKING:
     from stoplab.defender.game.equilibrium import Equilibrium, Response
 
+METHODS = ("minimax", "t-fp", "both")
 Shown = tuple[dict[str, Any], list[str]]
 
 
@@ -27,7 +28,7 @@ def _number(text: str, default: object) -> Any:
 def command(
     model: options.ModelName,
     policy: Annotated[str | None, typer.Option(help="Measure how exploitable this defender is.")] = None,
-    method: Annotated[Literal["minimax", "t-fp", "both"], typer.Option(help="t-fp is the paper's.")] = "minimax",
+    method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="t-fp is the paper's.")] = "minimax",
     stops: Annotated[int | None, _number("The defender's stops.", "7, or the policy's")] = None,
     discount: Annotated[float | None, _number("Discount.", 0.99)] = None,
     stop_reward: Annotated[float | None, _number("For a true stop, divided by the stops left.", 20)] = None,
@@ -55,6 +56,8 @@ def command(
     from stoplab.defender.simulator.metrics import estimate
     from stoplab.stream.recorder import recording_files
 
+    if method not in METHODS:
+        raise StoplabError(f"'{method}' is not a method. {choices(method, METHODS)}")
     if trace and not live:
         raise StoplabError("--trace records live episodes. Add --live.")
     check_outputs([out, plot, *(recording_files(trace) if trace else [])], [model, policy, attacker], overwrite)

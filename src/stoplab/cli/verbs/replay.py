@@ -52,9 +52,7 @@ def _describe(values: dict[str, Any]) -> str:
     lines = [output.table(header, stops[:SHOWN]) if stops else "No stops."]
     if len(stops) > SHOWN:
         lines.append(f"And {len(stops) - SHOWN:,} more, which --json lists.")
-    lines.append(
-        f"False stops: {values['false_stops']}. Intrusions found: {values['found']} of {values['intrusions']}."
-    )
+    lines.append("False stops: {false_stops}. Intrusions found: {found} of {intrusions}.".format(**values))
     if values["found"]:
         lines[-1] += f" Mean delay: {values['mean_delay']:.3g} steps."
     if values["unlabelled_taken_as_quiet"]:

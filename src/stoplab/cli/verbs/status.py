@@ -19,9 +19,7 @@ def command(
     for lab in labs:
         lines.append(f"{lab['name']}: {'ready' if lab['ready'] else 'NOT READY'}")
         if "lab" in lab:
-            lines.append(
-                f"  {lab['lab']}, {lab['ids']}, {lab['pipeline']} pipeline, steps of {lab['step_seconds']:g} s"
-            )
+            lines.append("  {lab}, {ids}, {pipeline} pipeline, steps of {step_seconds:g} s".format(**lab))
             lines.append(f"  hosts: {', '.join(lab['hosts'])}")
         if "stops" in lab:
             lines.append(f"  stops in force: {', '.join(lab['stops']) or 'none'}")
