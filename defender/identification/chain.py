@@ -1,10 +1,12 @@
 """Hidden Markov chains of regimes, fitted by Baum-Welch."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.vq import kmeans2, vq
 
 from stoplab.defender.identification.runs import Runs
 from stoplab.defender.identification.smoothing import smoothed_tables
@@ -107,16 +109,9 @@ def loudness_labels(runs: Runs, size: int) -> np.ndarray:
     distinct = np.unique(sample, axis=0)
     ranked = distinct[np.argsort(distinct.sum(axis=1), kind="stable")]
     centres = ranked[np.unique(np.linspace(0, 0.95 * (len(ranked) - 1), size).round().astype(int))]
-
-    # Counts often lie equally far from two centres. SciPy's k-means breaks those ties otherwise, which changes the
-    # models behind the published results.
-    def nearest(rows: np.ndarray) -> np.ndarray:
-        return np.unique(((centres**2).sum(axis=1) - 2 * rows @ centres.T).argmin(axis=1), return_inverse=True)[1]
-
-    for _ in range(8):
-        labels = nearest(sample)
-        centres = np.array([sample[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
-    return nearest(points)
+    with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which only means one label fewer
+        centres, _ = kmeans2(sample, centres, iter=8, minit="matrix")
+    return np.unique(vq(points, centres)[0], return_inverse=True)[1]
 
 
 def script_labels(runs: Runs, depth: int, size: int) -> np.ndarray:
