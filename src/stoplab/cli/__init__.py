@@ -1,6 +1,8 @@
 """The ``stoplab`` command."""
 
+import atexit
 import errno
+import gc
 import importlib
 import os
 import pkgutil
@@ -41,6 +43,10 @@ def application() -> typer.Typer:
 
 
 def main() -> None:
+    # Importing Numba and SciPy makes many objects that all live on. Searching them for garbage, as they are made and
+    # again at the exit, would take a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` cleans up as Ctrl-C does
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal cannot show
