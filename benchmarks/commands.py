@@ -11,7 +11,7 @@ import numpy as np
 
 import stoplab
 from stoplab.cli.output import table
-from stoplab.experiments.reproduce import recorded_trace
+from stoplab.experiments.study import recorded_trace
 
 
 def seconds(*arguments):

@@ -9,7 +9,7 @@ import numpy as np
 
 import stoplab
 from stoplab.cli.output import table
-from stoplab.experiments.reproduce import ATTACKERS, recorded_trace
+from stoplab.experiments.study import ATTACKERS, recorded_trace
 
 
 def auc(quiet, intrusion):

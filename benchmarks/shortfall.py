@@ -4,7 +4,7 @@ import sys
 
 from stoplab import read_trace
 from stoplab.cli.output import table
-from stoplab.experiments.reproduce import study
+from stoplab.experiments.study import study
 
 
 def main(path):

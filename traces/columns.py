@@ -141,14 +141,14 @@ def _distinct(array: pl.Series) -> tuple[list[str], NDArray[np.unsignedinteger]]
 
 
 def _parsed(
-    table: Columns, name: str, array: pl.Series, parse: Callable[[str], int | None], mend: str
+    table: Columns, name: str, array: pl.Series, parse: Callable[[str], int | None], expected: str
 ) -> NDArray[np.int64]:
     """Parse each different cell once."""
     cells, codes = _distinct(array)
     values = [parse(cell) for cell in cells]
     if None in values:
         row = int(np.argmax(np.array([value is None for value in values])[codes]))
-        raise table.error(row, f"{cells[codes[row]][:40]!r} in column '{name}' is not {mend}.")
+        raise table.error(row, f"{cells[codes[row]][:40]!r} in column '{name}' is not {expected}.")
     return np.array(values, np.int64)[codes]
 
 
@@ -166,8 +166,8 @@ def _counts(table: Columns, name: str, array: pl.Series) -> NDArray[np.int64]:
         numbers = array.cast(pl.Int64, strict=False)
         if numbers.is_between(0, MAX_COUNT - 1).sum() == array.count():
             return numbers.fill_null(MISSING).to_numpy(writable=True)
-    mend = "a count. Write a whole number from 0 up with no separators, or nothing if it is missing"
-    return _parsed(table, name, array, _whole, mend)
+    expected = "a count. Write a whole number from 0 up with no separators, or nothing if it is missing"
+    return _parsed(table, name, array, _whole, expected)
 
 
 def _flags(table: Columns, name: str, array: pl.Series) -> NDArray[np.int64]:
@@ -198,8 +198,8 @@ def _times(table: Columns, name: str, array: pl.Series) -> NDArray[np.datetime64
             array = array.str.to_datetime(time_unit="us", time_zone="UTC")
     if array.dtype in (pl.Datetime, pl.Date):
         return array.to_numpy().astype("datetime64[us]")
-    mend = "a time in ISO 8601 form. Write it year first, as in 2026-03-01T14:30:00Z"
-    return _parsed(table, name, array, micros, mend).view("datetime64[us]")
+    expected = "a time in ISO 8601 form. Write it year first, as in 2026-03-01T14:30:00Z"
+    return _parsed(table, name, array, micros, expected).view("datetime64[us]")
 
 
 def _texts(table: Columns, name: str, array: pl.Series) -> NDArray[Any]:

@@ -63,7 +63,7 @@ def read(path: Path) -> Columns:
         try:
             for row in filter(None, reader):
                 if len(row) != len(names):
-                    message = f"{len(row)} cells, but the header has {len(names)}. Mend or remove the row."
+                    message = f"{len(row)} cells, but the header has {len(names)}. Fix or remove the row."
                     raise StoplabError(f"{path}, line {header_line + reader.line_num}: {message}")
                 yield header_line + reader.line_num, row
         except csv.Error as error:

@@ -42,7 +42,7 @@ def decode_meta(content: bytes, path: Path) -> dict[str, Any]:
             raise StoplabError(f"{path} has trace format {meta.format}; this release reads {FORMAT}. Upgrade Stoplab.")
         msgspec.convert(meta.provenance, _Provenance)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise StoplabError(f"{path} has damaged provenance: {error}. Mend or remove it.") from None
+        raise StoplabError(f"{path} has damaged provenance: {error}. Fix or remove it.") from None
     return dict(meta.provenance)
 
 

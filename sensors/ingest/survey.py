@@ -154,5 +154,5 @@ def refuse_unusable(report: FileReport, kinds: Iterable[Kind]) -> None:
         )
     alerts = [kind for kind in kinds if kind.feed == ALERTS]
     if alerts and all(kind.priority is None for kind in alerts):
-        mend = _NO_PRIORITY.get(report.formats[0], "Give the rules a classtype or a priority")
-        raise StoplabError(f"{name} has no priorities, so severe alerts cannot be told from warnings. {mend}.")
+        advice = _NO_PRIORITY.get(report.formats[0], "Give the rules a classtype or a priority")
+        raise StoplabError(f"{name} has no priorities, so severe alerts cannot be told from warnings. {advice}.")

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import stoplab
-from stoplab.experiments.reproduce import ATTACKERS, OURS, recorded_trace, split, study
 from stoplab.experiments.reproduction_report import reproduction_sections
+from stoplab.experiments.study import ATTACKERS, OURS, recorded_trace, split, study
 from stoplab.reports.page import write_report
 
 

@@ -8,7 +8,7 @@ import pytest
 import stoplab
 from stoplab.defender.identification.fitting import identification
 from stoplab.experiments import reproduction
-from stoplab.experiments.reproduce import OURS, Study, recorded_trace
+from stoplab.experiments.study import OURS, Study, recorded_trace
 
 AGENT = """
 class Agent:

@@ -39,7 +39,7 @@ Figures = Annotated[str | None, typer.Option(metavar="svg|pdf", help="Also save 
 Traces = Annotated[list[Path], typer.Argument(metavar="TRACE...", help="Traces, as .csv or .parquet files.")]
 Stops = Annotated[int, typer.Option(help="The number of stops that the defender has.")]
 Kind = Annotated[
-    str, typer.Option(help="plain, mixture, stops, joint, phases, regimes, or auto for the held-out best.")
+    str, typer.Option(help="plain, mixture, stops, joint, phases, regimes, or auto to choose on held-out data.")
 ]
 Channels = Annotated[list[str] | None, typer.Option("--channel", help="Use only this channel. Repeat it for more.")]
 Probability = Annotated[float | None, typer.Option("--p", help="The probability that a step starts an intrusion.")]

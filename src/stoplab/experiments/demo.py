@@ -19,7 +19,7 @@ from stoplab.experiments.evaluate import evaluate, evaluation_files
 from stoplab.experiments.evaluation_report import episode_section
 from stoplab.experiments.journal import EpisodeResult
 from stoplab.experiments.live import Progress
-from stoplab.experiments.reproduce import recorded_trace, split
+from stoplab.experiments.study import recorded_trace, split
 from stoplab.reports.episode import episode_figure
 from stoplab.reports.page import Facts, Plot, Section, Table, report_files, write_report
 from stoplab.reports.replay import describe_replay

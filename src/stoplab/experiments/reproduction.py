@@ -18,6 +18,7 @@ from stoplab.common.errors import StoplabError
 from stoplab.common.files import check_outputs, write_text
 from stoplab.defender.evaluation.baselines import baseline
 from stoplab.defender.evaluation.policy_names import load_policy
+from stoplab.defender.problem.fit import check_fit
 from stoplab.defender.problem.policy import Policy
 from stoplab.defender.problem.policy_file import save_policy
 from stoplab.emulation.launch import launch, with_copies
@@ -27,8 +28,8 @@ from stoplab.experiments.collect import collect
 from stoplab.experiments.evaluate import evaluate, evaluation_files
 from stoplab.experiments.journal import fingerprint
 from stoplab.experiments.live import Progress
-from stoplab.experiments.reproduce import ATTACKERS, OURS, Study, recorded_trace, study
 from stoplab.experiments.reproduction_report import Live, reproduction_sections
+from stoplab.experiments.study import ATTACKERS, OURS, Study, recorded_trace, study
 from stoplab.reports.page import report_files, write_report
 from stoplab.stream.recorder import check_recording
 
@@ -56,6 +57,7 @@ def reproduce(
     name: str = "reproduce",
     seed: int = 0,
     overwrite: bool = False,
+    force: bool = False,
     progress: Progress = lambda done, total: None,
     say: engine.Say = engine.quiet,
     **launch_options: Any,
@@ -68,8 +70,8 @@ def reproduce(
     if steps < FEWEST_STEPS:
         raise StoplabError(f"The experiment needs --steps {FEWEST_STEPS} or more.")
     _check_folder(folder, kind, figures, [lab, policy], overwrite)
-    if policy and policy != "ppo":
-        load_policy(policy, "three-channels")  # a mistake shows now, and not after the recording
+    # A mistake in the policy shows now, and not after the recording.
+    given = load_policy(policy, "three-channels") if policy and policy != "ppo" else None
     with ExitStack() as held:
         running: Sequence[RunningLab] = []
         if not recorded:
@@ -80,6 +82,8 @@ def reproduce(
             write_text(marker, name)
             held.callback(marker.unlink)
             running = held.enter_context(with_copies(first, labs - 1, say))
+        if given:
+            check_fit(given.model, running[0].provenance if running else recorded_trace("novice").conditions, force)
         write_text(folder / RUN_KIND, kind)
         traces, studies = {}, {}
         for index, attacker in enumerate(ATTACKERS):
@@ -141,7 +145,8 @@ def defend(
             lab = idle.get()
             try:
                 say(f"Defending live: {episodes} episodes of {policy.name} against the {attacker}")
-                done = evaluate(lab, policy, attacker, episodes, out=out, seed=seed, overwrite=True, progress=check)
+                options: dict[str, Any] = {"out": out, "seed": seed, "overwrite": True, "force": True}
+                done = evaluate(lab, policy, attacker, episodes, progress=check, **options)
             finally:
                 idle.put(lab)
             write_text(summary, json.dumps(done.facts() | {"asked": asked}, indent=1))

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from stoplab.defender.identification.diagnostics import diagnose
 from stoplab.defender.simulator.metrics import Metrics
-from stoplab.experiments.reproduce import ASSEMBLED_EPISODES, OURS, Study
+from stoplab.experiments.study import ASSEMBLED_EPISODES, OURS, Study
 from stoplab.reports import style
 from stoplab.reports.identification import identification_sections
 from stoplab.reports.learning import learning_figure

@@ -10,7 +10,7 @@ from stoplab.defender.problem.fit import misfits
 from stoplab.defender.problem.policy_file import identity
 from stoplab.defender.problem.rules import Custom, Cusum
 from stoplab.experiments.journal import fingerprint
-from stoplab.experiments.reproduce import recorded_trace
+from stoplab.experiments.study import recorded_trace
 from stoplab.gym import make_env
 
 MODEL = stoplab.load_model("three-channels")
@@ -32,6 +32,13 @@ def test_every_way_to_run_a_policy_on_a_trace_refuses_the_same(other, says):
         with pytest.raises(stoplab.StoplabError, match=says):
             run()
         assert run(force=True)
+
+
+def test_reproduce_refuses_before_its_work(tmp_path):
+    stoplab.save_policy(policy_for(step_seconds=30), tmp_path / "policy.yaml")
+    with pytest.raises(stoplab.StoplabError, match="steps of 30 s"):
+        stoplab.reproduce(recorded=True, out=tmp_path / "out", policy=str(tmp_path / "policy.yaml"))
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.docker

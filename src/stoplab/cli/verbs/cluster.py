@@ -15,7 +15,7 @@ def command(
     kafka_config: KafkaConfig = None,
     master: Annotated[str | None, typer.Option(help="submit: Spark's master, such as spark://HOST:7077.")] = None,
     checkpoints: Annotated[str | None, typer.Option(help="submit: a folder or URL that all workers share.")] = None,
-    partitions: Annotated[int, typer.Option(min=1, max=1000, help="submit: of new topics; 3 slots each.")] = 1,
+    partitions: Annotated[int, typer.Option(min=1, max=1000, help="submit: partitions of new topics.")] = 1,
     connectors: Annotated[bool, typer.Option(help="submit: have Spark fetch its connectors from Maven.")] = True,
     spark_submit: Annotated[str, typer.Option(help="submit: your cluster's spark-submit.")] = "spark-submit",
     as_json: Json = False,

@@ -14,7 +14,7 @@ def command(
     steps: Annotated[int, typer.Option(help="How many steps to record.")] = 1000,
     policy: Annotated[str | None, typer.Option(help="Let this policy, and not chance, time the stops.")] = None,
     model: BaselineModel = None,
-    stops: Annotated[int | None, typer.Option(min=1, help="Stops to record for. Default: the attacker's.")] = None,
+    stops: Annotated[int | None, typer.Option(min=1, help="The number of stops. Default: the attacker's.")] = None,
     stop_actions: StopActions = None,
     p: Annotated[float, typer.Option("--p", help="The probability that a step starts an intrusion.")] = 0.01,
     labs: Annotated[int, typer.Option(min=1, max=64, help="Record on this many copies of the lab at once.")] = 1,

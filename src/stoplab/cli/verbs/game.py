@@ -28,7 +28,7 @@ def _number(text: str, default: object) -> Any:
 def command(
     model: options.ModelName,
     policy: Annotated[str | None, typer.Option(help="Measure how exploitable this defender is.")] = None,
-    method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="t-fp is the paper's.")] = "minimax",
+    method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="t-fp is fictitious play.")] = "minimax",
     stops: Annotated[int | None, _number("The defender's stops.", "7, or the policy's")] = None,
     discount: Annotated[float | None, _number("Discount.", 0.99)] = None,
     stop_reward: Annotated[float | None, _number("For a true stop, divided by the stops left.", 20)] = None,

@@ -4,14 +4,16 @@ from typing import Annotated
 import typer
 
 from stoplab.cli import output
-from stoplab.cli.options import Figures, Ids, Json, Overwrite, Pipeline, Recorded, Seed, Step
+from stoplab.cli.options import Figures, Force, Ids, Json, Overwrite, Pipeline, Recorded, Seed, Step
 from stoplab.common.units import duration
 
 
 def command(
     lab: Annotated[str, typer.Option(help="The lab to run it on.")] = "paper",
     policy: Annotated[str | None, typer.Option(help="One more policy to compare, also live.")] = None,
-    out: Annotated[Path, typer.Option(help="Its folder. A run that was cut short goes on.")] = Path("reproduction"),
+    out: Annotated[Path, typer.Option(help="The output folder. An unfinished run in it is resumed.")] = Path(
+        "reproduction"
+    ),
     steps: Annotated[int, typer.Option(help="Steps to record, over the three attackers.")] = 21_000,
     episodes: Annotated[int, typer.Option(min=0, help="Live episodes for each attacker and policy.")] = 20,
     labs: Annotated[int, typer.Option(min=1, max=64, help="Labs to run side by side.")] = 2,
@@ -21,7 +23,8 @@ def command(
     step: Step = "0.25s",
     figures: Figures = None,
     overwrite: Overwrite = False,
-    name: Annotated[str, typer.Option(help="Name of its lab.")] = "reproduce",
+    force: Force = False,
+    name: Annotated[str, typer.Option(help="The name of the lab that it starts.")] = "reproduce",
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -42,6 +45,7 @@ def command(
             name=name,
             seed=seed,
             overwrite=overwrite,
+            force=force,
             progress=progress,
             say=output.say,
             pipeline=pipeline,

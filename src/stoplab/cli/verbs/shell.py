@@ -13,7 +13,7 @@ from stoplab.common.errors import StoplabError
 def command(
     host: HostName,
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Run this, and no shell.")
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Run this command in place of a shell.")
     ] = None,
     user: Annotated[str, typer.Option(help="The account inside the host.")] = "root",
     name: Name = "default",

@@ -18,10 +18,10 @@ def command(
     step: Annotated[str | None, Option(help="The length of a step. By default, the policy's own.")] = None,
     cool_down: Annotated[str, Option("--cool-down", "--cooldown", help="The pause after the last stop.")] = "10m",
     state: Annotated[
-        Path | None, Option(help="Where to keep its place. By default, a file in ~/.local/state/stoplab.")
+        Path | None, Option(help="The file for its state. By default, a file in ~/.local/state/stoplab.")
     ] = None,
     from_start: Annotated[
-        bool, Option("--from-start", help="With no place kept, begin at the logs' first lines and not at their ends.")
+        bool, Option("--from-start", help="Without a saved state, read the logs from their first lines.")
     ] = False,
     once: Annotated[bool, Option("--once", help="Advise on the steps that have ended, and exit.")] = False,
     timezone: options.Timezone = None,

@@ -77,5 +77,7 @@ def study(traces: Mapping[str, Trace], attacker: str, extra: str | None = None, 
         policies[extra] = given
     policies["upper-bound"] = baseline("upper-bound", plain_model)
     policies = {name: replace(policy, name=name) for name, policy in policies.items()}
-    assessments = {name: assess(held_out, policy, ASSEMBLED_EPISODES, seed) for name, policy in policies.items()}
+    assessments = {
+        name: assess(held_out, policy, ASSEMBLED_EPISODES, seed, force=True) for name, policy in policies.items()
+    }
     return Study(trace, found, plain, learning_curve(learning, plain, seed), policies, assessments)
