@@ -76,7 +76,7 @@ def _ordered(file: str, days: set[Day], order: str | None) -> dict[Day, Reading]
     if order:
         if misfit := next((day for day in open_days if order not in options[day]), None):
             raise StoplabError(
-                f"{file} has the date {misfit.text}, which is not in the order {order}. Mend --date-order."
+                f"{file} has the date {misfit.text}, which is not in the order {order}. Check --date-order."
             )
         return plain | {day: options[day][order] for day in open_days}
     # No IDS writes a short year after the day and month, and none writes the future.
@@ -117,7 +117,7 @@ def _with_years(
 
     if year is not None:
         if not (dates := starting(year)):
-            raise StoplabError(f"{file} has a 29 February, which a log that starts in {year} cannot have. Mend --year.")
+            raise StoplabError(f"{file} has a 29 February, which a log that starts in {year} cannot have. Check --year.")
         return dates
     if not anchors:
         recent = filter(None, map(starting, range(written.year + 1, written.year - 9, -1)))

@@ -129,7 +129,7 @@ def _fill(trace: Trace, blocks: Iterator[counting.Counted], out: str | Path | No
 
 def step_micros(seconds: float) -> int:
     if not 0.001 <= seconds <= 7 * 86_400:
-        raise StoplabError("A step must be between 1ms and 7d long. Mend --step.")
+        raise StoplabError("A step must be between 1ms and 7d long. Check --step.")
     return round(seconds * SECOND)
 
 

@@ -115,7 +115,7 @@ def test_an_address_with_no_broker_is_refused(cli):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "mend"),
+    ("arguments", "advice"),
     [
         ("check", "HOST:PORT"),
         ("stop localhost:9092", "takes no address"),
@@ -124,5 +124,5 @@ def test_an_address_with_no_broker_is_refused(cli):
         ("submit localhost:9092 --master local --checkpoints c --spark-submit false", "did not give Spark's version"),
     ],
 )
-def test_an_incomplete_command_is_refused(cli, arguments, mend):
-    assert mend in cli.refusal("cluster", *arguments.split())
+def test_an_incomplete_command_is_refused(cli, arguments, advice):
+    assert advice in cli.refusal("cluster", *arguments.split())
