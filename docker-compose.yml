@@ -35,13 +35,20 @@ services:
       <<: *login
       HOST_PORT: ${STOPLAB_KAFKA_PORT:-9094}
     ports: ["127.0.0.1:${STOPLAB_KAFKA_PORT:-9094}:9094"]
+    networks: [default, job]
 
   spark:
     <<: *service
     command: [job, "kafka:9092"]
     mem_limit: 1000m
     environment: *login
+    networks: [job]
 
 networks:
   default:
     labels: *labels
+  # Spark's shuffle listens on every address and asks for no password, so this machine gets no address on its network.
+  job:
+    labels: *labels
+    internal: true
+    driver_opts: {com.docker.network.bridge.inhibit_ipv4: "true"}

@@ -79,7 +79,7 @@ def running() -> Cluster | None:
     if not broker or broker.status != "running":
         return None
     [[published]] = broker.attrs["HostConfig"]["PortBindings"].values()
-    [(name, link)] = broker.attrs["NetworkSettings"]["Networks"].items()
+    [(name, link)] = [each for each in broker.attrs["NetworkSettings"]["Networks"].items() if "_default" in each[0]]
     # The first address is this machine's own.
     network = IPv4Interface((link["IPAddress"], link["IPPrefixLen"])).network
     variables = dict(variable.split("=", 1) for variable in broker.attrs["Config"]["Env"])

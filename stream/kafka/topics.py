@@ -8,7 +8,14 @@ from dataclasses import dataclass
 
 from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource
-from kafka.errors import Cancelled, KafkaError, KafkaTimeoutError, RequestTimedOutError, TopicAlreadyExistsError
+from kafka.errors import (
+    Cancelled,
+    InvalidReceiveError,
+    KafkaError,
+    KafkaTimeoutError,
+    RequestTimedOutError,
+    TopicAlreadyExistsError,
+)
 
 from stoplab.common.errors import StoplabError
 from stoplab.stream.contract import COUNTS_TOPIC, EVENTS_TOPIC
@@ -40,6 +47,8 @@ class _Complaints(logging.Handler):
     def cause(self, raised: KafkaError) -> str:
         if not isinstance(raised, KafkaTimeoutError):
             return str(raised)
+        if any(isinstance(error, InvalidReceiveError) for error in self.errors):
+            return "its answer is not Kafka's plain text, which points to a wrong security.protocol"
         told = [str(error) for error in self.errors if not isinstance(error, UNSPECIFIC)]
         # What a broker says as it hangs up is often lost.
         hung_up = "it hung up, as it does on a wrong username or password and on a wrong security.protocol"

@@ -4,6 +4,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from command_lines import on_a_command_line
@@ -25,7 +26,7 @@ def leftovers():
 @pytest.mark.docker
 def test_a_start_that_is_interrupted_leaves_nothing(session_cluster, monkeypatch):
     def interrupt(*_, **__):
-        assert len(leftovers()) == 3
+        assert len(leftovers()) == 4
         raise KeyboardInterrupt
 
     cluster.stop()
@@ -82,14 +83,23 @@ def test_the_broker_asks_for_its_password_on_every_port_that_others_can_reach(ka
             topics.prepare(Access(address), seconds=1)
         with pytest.raises(StoplabError, match="username or password"):
             topics.prepare(replace(kafka.access, bootstrap=address, password="0" * 64), seconds=2)
-    for name, container in cluster.containers().items():
-        tables = container.exec_run("cat /proc/net/tcp /proc/net/tcp6").output.decode().splitlines()
-        listening = [line.split()[1].split(":") for line in tables if line.split()[3] == "0A"]
-        beyond_loopback = {int(port, 16) for address, port in listening if not address.endswith("7F")}
-        assert beyond_loopback == ({9092, 9094} if name == "kafka" else set())
-        assert kafka.access.password.encode() not in container.logs()
+    tables = broker.exec_run("cat /proc/net/tcp /proc/net/tcp6").output.decode().splitlines()
+    listening = [line.split()[1].split(":") for line in tables if line.split()[3] == "0A"]
+    assert {int(port, 16) for address, port in listening if not address.endswith("7F")} == {9092, 9094}
+    assert not any(kafka.access.password.encode() in each.logs() for each in cluster.containers().values())
     assert not on_a_command_line(kafka.access.password)
     assert kafka.access.password not in repr(kafka) + str(cli.json("cluster", "start"))
+
+
+@pytest.mark.docker
+def test_only_the_broker_can_reach_spark_and_spark_has_no_way_out(kafka):
+    spark = cluster.containers()["spark"]
+    [link] = spark.attrs["NetworkSettings"]["Networks"].values()
+    network = engine.client().networks.get(link["NetworkID"])
+    assert set(network.attrs["Containers"]) == {each.id for each in cluster.containers().values()}
+    bridge = f"br-{network.id[:12]}"
+    assert Path("/sys/class/net", bridge).exists() and bridge not in Path("/proc/net/route").read_text()
+    assert network.attrs["Internal"]
 
 
 def test_a_publisher_never_waits_for_the_broker():
