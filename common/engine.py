@@ -221,7 +221,7 @@ def build_image(name: str, files: Mapping[str, bytes], say: Say = quiet) -> str:
             if "error" in entry:
                 raise StoplabError(f"The image {name} did not build: {entry['error']}\n{''.join(recent)}")
             if recent[-1].startswith("Step ") and " RUN " in recent[-1]:
-                say(f"  {' '.join(recent[-1].split()[:2])}")
+                say(f"  {name}: {' '.join(recent[-1].split()[:2])}")
     return tag
 
 

@@ -1,8 +1,9 @@
 """The Kafka brokers to which a lab's hub relays."""
 
 import socket
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from stoplab.common import engine
 from stoplab.common.errors import StoplabError
@@ -29,6 +30,17 @@ def own_brokers(access: Access) -> tuple[Broker, ...]:
             )
         brokers.append(Broker(host=host, port=int(port), address=address))
     return tuple(brokers)
+
+
+def build_bundled_meanwhile(say: engine.Say) -> None:
+    """Begin to build the image of Kafka and Spark. `joining` waits for it, or builds again to report an error."""
+    from stoplab.stream.kafka import images
+
+    def build() -> None:
+        with suppress(StoplabError):
+            images.build(say)
+
+    threading.Thread(target=build, daemon=True).start()
 
 
 def bundled_exists() -> bool:

@@ -12,7 +12,7 @@ from typing import Literal, get_args
 from stoplab.common import engine
 from stoplab.common.errors import StoplabError, choices
 from stoplab.emulation import containers
-from stoplab.emulation.brokers import own_brokers
+from stoplab.emulation.brokers import build_bundled_meanwhile, own_brokers
 from stoplab.emulation.ids import IdsError, obtain_snort, rules_text
 from stoplab.emulation.images import lab_image
 from stoplab.emulation.record import Ids, LaunchRecord, Pipeline
@@ -57,6 +57,8 @@ def launch(
         for host, description in lab.hosts.items():
             if description.image:
                 _obtain_own_image(host, description.image, say)
+        if pipeline == "kafka" and not access:
+            build_bundled_meanwhile(say)
         image, brokers = lab_image(say), own_brokers(access) if access else ()
 
         def start(chosen: Ids) -> RunningLab:

@@ -107,7 +107,7 @@ def _await_ready(running: RunningLab) -> None:
             waits = "; ".join(f"{name} waits for {awaited}" for name, awaited in not_ready.items())
             kind = ids.IdsError if not_ready == {"gateway": NO_ALERT} else StoplabError
             raise kind(f"The lab was not ready after {READY_SECONDS} s: {waits}.")
-        time.sleep(0.05)
+        time.sleep(0.02)
         not_ready = running.not_ready(list(not_ready))
     running.reset()  # which lets the clients in
     if running.record.pipeline == "kafka" and running.clock.step_seconds <= 2:

@@ -76,7 +76,7 @@ def script(record: LaunchRecord, pids: Mapping[str, int]) -> str:
         f"then shaping=netem; else {f'exit {NO_NETEM}' if delays else 'shaping=tbf'}; fi",
         _feed("ip -batch -", plan.pairs),
     ]
-    for name, node in plan.nodes.items():
+    for name, node in sorted(plan.nodes.items(), key=lambda each: each[0] != "ids"):  # the IDS waits for this
         enter = f"nsenter -t {pids[name]} -n"
         links = node.links.items()
         lines += [

@@ -93,7 +93,8 @@ install_stoplab() {
   [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || return 0
   say "Installing Stoplab's Python packages into $VENV"
   [ -x "$VENV/bin/pip" ] || quietly "$(python_with_venv)" -m venv "$VENV"
-  quietly "$VENV/bin/python" -m pip install --constraint "$ROOT/constraints.txt" --editable "$target"
+  quietly "$VENV/bin/python" -m pip install --no-compile --constraint "$ROOT/constraints.txt" --editable "$target"
+  "$VENV/bin/python" -m compileall -qq -j0 "$VENV/lib" || true  # on every core, where pip would use one
   echo "$wanted" >"$stamp"
 }
 

@@ -36,6 +36,13 @@ class Agent(agent_pb2_grpc.AgentServicer):
     def reset(self) -> None:
         """Return to the state at launch."""
 
+    def serve(self) -> None:
+        server = grpc.server(ThreadPoolExecutor(64), interceptors=[_SecretCheck(self.setup.secret_digest)])
+        agent_pb2_grpc.add_AgentServicer_to_server(self, server)
+        server.add_insecure_port(f"{self.setup.address}:{AGENT_PORT}")
+        server.start()
+        threading.Event().wait()
+
     def GetStatus(self, request: Nothing, context: grpc.ServicerContext) -> Status:
         status = Status(stops=self.in_force, resets=self._resets)
         self.describe(status)
@@ -75,14 +82,6 @@ class _SecretCheck(grpc.ServerInterceptor):
         if hmac.compare_digest(hashlib.sha256(offered.encode()).digest(), self._digest):
             return continuation(handler_call_details)
         return self._refusal
-
-
-def serve(agent: Agent) -> None:
-    server = grpc.server(ThreadPoolExecutor(64), interceptors=[_SecretCheck(agent.setup.secret_digest)])
-    agent_pb2_grpc.add_AgentServicer_to_server(agent, server)
-    server.add_insecure_port(f"{agent.setup.address}:{AGENT_PORT}")
-    server.start()
-    threading.Event().wait()
 
 
 def in_background(work: Callable[[], object]) -> None:

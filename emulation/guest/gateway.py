@@ -48,7 +48,7 @@ class GatewayAgent(Agent):
         in_background(self._send_probes)
 
     def describe(self, status: Status) -> None:
-        status.waiting_for = "" if self._ids_answers(0.05 if not self._loaded else 1) else NO_ALERT
+        status.waiting_for = "" if self._ids_answers(0.02 if not self._loaded else 1) else NO_ALERT
         status.blacklist.extend(self._blacklist)
         if self._dropped:
             listed = json.loads(_nft("list counters table ip gateway"))["nftables"]

@@ -117,7 +117,7 @@ def _with_years(
 
     if year is not None:
         if not (dates := starting(year)):
-            raise StoplabError(f"{file} has a 29 February, which a log that starts in {year} cannot have. Check --year.")
+            raise StoplabError(f"{file} has a 29 February, which a log from {year} cannot have. Check --year.")
         return dates
     if not anchors:
         recent = filter(None, map(starting, range(written.year + 1, written.year - 9, -1)))
