@@ -1,12 +1,10 @@
 """A policy run over a recorded trace, by the rules of `stoplab.defender.problem.replayer`."""
 
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from stoplab.defender.identification.runs import counts_of
 from stoplab.defender.problem.fit import check_fit
 from stoplab.defender.problem.policy import Policy
 from stoplab.defender.problem.replayer import Replayer, intrusion_ages
@@ -43,25 +41,16 @@ class Replayed:
 def replay(trace: Trace, policy: Policy, seed: int = 0, *, force: bool = False) -> list[Replayed]:
     """Unless `force`, a policy that was made for another step length or IDS is refused."""
     check_fit(policy.model, trace.conditions, force)
-    trace = replace(
-        trace, intrusion=trace.labels, channels=policy.model.channels, counts=counts_of(trace, policy.model.channels)
-    )
-    replayer, names, (ages, lengths) = Replayer(policy), trace.episode.tolist(), intrusion_ages(trace)
+    names, labels, (ages, lengths) = trace.episode.tolist(), trace.labels, intrusion_ages(trace)
     episodes: list[Replayed] = []
-    for number, (start, end) in enumerate(pairwise(trace.bounds().tolist())):
-        beliefs, chances, found, restarts = replayer.play(trace[start:end], seed + number)
+    for start, length, course in zip(
+        trace.bounds().tolist(), lengths.tolist(), Replayer(policy).play(trace, seed), strict=False
+    ):
+        beliefs, chances, found, restarts = course
         stops = tuple(
-            Stop(
-                start + row,
-                start + since,
-                float(beliefs[row]),
-                left,
-                {0: False, 1: True}.get(trace.intrusion[start + row]),
-            )
+            Stop(start + row, start + since, float(beliefs[row]), left, {0: False, 1: True}.get(labels[start + row]))
             for row, since, left in found
         )
         delay = next((int(ages[stop.row]) for stop in stops if stop.intrusion), None)
-        episodes.append(
-            Replayed(names[start], stops, int(lengths[number]), delay, beliefs, chances, np.array(restarts, int))
-        )
+        episodes.append(Replayed(names[start], stops, length, delay, beliefs, chances, np.array(restarts, int)))
     return episodes

@@ -159,7 +159,7 @@ class GameFilter(Filter):
     def __init__(self, model: Model, plan: Plan) -> None:
         self._tracker, self._level, self.belief = tracker(model, plan), 0, 0.0
         super().__init__(model)
-        self._tables = self._tracker.tables
+        self.tables = self._tracker.tables
 
     def reset(self) -> None:
         super().reset()

@@ -166,15 +166,15 @@ class Filter:
     """Counts come in the model's channel order, with -1 for a missing one."""
 
     def __init__(self, model: Model) -> None:
-        self._tables = filter_tables(model)
-        self._opening = opening_weights(model)
-        self._weights = self._opening.copy()
+        self.tables = filter_tables(model)
+        self.opening = opening_weights(model)
+        self._weights = self.opening.copy()
         self._counts = np.full(len(model.channels), MISSING)
         self.update(self._counts)  # loads the compiled code now, and not in a live step
         self.reset()
 
     def reset(self) -> None:
-        self._weights[:] = self._opening
+        self._weights[:] = self.opening
         self.belief = 0.0
 
     def update(self, counts: Sequence[int] | Integers, stops_taken: int = 0) -> float:
@@ -182,7 +182,7 @@ class Filter:
         if len(counts) != len(self._counts) or stops_taken < 0:
             raise StoplabError(f"A row needs {len(self._counts)} counts, one a channel, and 0 or more stops taken.")
         self._counts[:] = counts
-        self.belief = advance(*self._tables, self._weights, self._counts, stops_taken)
+        self.belief = advance(*self.tables, self._weights, self._counts, stops_taken)
         return self.belief
 
     def expect(self, stops_left: int) -> None:
@@ -192,7 +192,7 @@ class Filter:
         """Take in rows [row, channel] and return their beliefs, ending with the first that reaches `until`."""
         rows, taken = self._batch(counts, stops_taken)
         beliefs = np.empty(len(rows))
-        done = _run(self._tables, self._weights, rows, taken, float(until), beliefs)
+        done = _run(self.tables, self._weights, rows, taken, float(until), beliefs)
         self.belief = float(beliefs[done - 1]) if done else self.belief
         return beliefs[:done]
 
@@ -200,7 +200,7 @@ class Filter:
         """Take in rows as `run` does, and tell how far each channel moved each row's log-odds."""
         rows, taken = self._batch(counts, stops_taken)
         odds = np.empty((len(rows), 1 + rows.shape[1]))
-        _explain(self._tables, self._weights, rows, taken, odds)
+        _explain(self.tables, self._weights, rows, taken, odds)
         beliefs, log_odds = odds[:, -1] / (1 + odds[:, -1]), np.log(odds)
         self.belief = float(beliefs[-1]) if len(rows) else self.belief
         return Explanation(beliefs, log_odds[:, 0], np.diff(log_odds))
@@ -222,4 +222,4 @@ class Filter:
         if weights.shape != self._weights[0].shape or not ((weights >= 0).all() and 0.99 < weights.sum() < 1.01):
             raise StoplabError("The saved belief does not fit this model.")
         self._weights[0] = weights
-        self.belief = float(weights[self._tables.quiet :].sum() / weights.sum())
+        self.belief = float(weights[self.tables.quiet :].sum() / weights.sum())

@@ -15,14 +15,14 @@ Delay
 quicker ways to the same result.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stoplab.defender.problem.belief import Filter
+from stoplab.defender.problem.belief import Filter, FilterTables, advance
 from stoplab.defender.problem.compiled import kernel
 from stoplab.defender.problem.observations import MISSING, Floats, Integers
 from stoplab.defender.problem.rules import Thresholds
@@ -32,7 +32,6 @@ from stoplab.traces.trace import Trace
 LOW = 0.01  # the steps that led to a stop are those since the belief was below this share of the stop's
 LOOK_BACK = 1000  # steps, at most
 THRESHOLDS = 1 / (1 + np.exp(-np.r_[-5:12:0.5, 12:31.0]))  # those that are tried on recorded rows
-_STRIDE = 64  # rows between two looks at whether a restarted filter has caught up
 
 
 def is_gap(counts: Sequence[int] | Integers) -> NDArray[np.bool_]:
@@ -78,15 +77,32 @@ class Replayer(Defender):
             return False
         return self.observe(counts, stops_in_force=stops_in_force, intrusion=bool(label) if label in (0, 1) else None)
 
-    def play(self, episode: Trace, seed: int, afresh: bool = True) -> Course:
-        """Take an episode's rows. Unless `afresh`, every stop is spent, as in a lab, and the last ends the run."""
-        self.begin(seed, episode.from_lab)
-        counts = episode.counts[:, self.policy.model.columns_in(episode.channels)]
-        rows = np.flatnonzero(~is_gap(counts))
-        course = Course(np.full(len(counts), np.nan), np.full(len(counts), np.nan), [], [])
+    def play(self, trace: Trace, seed: int, afresh: bool = True) -> Iterator[Course]:
+        """Each episode's course. Unless `afresh`, every stop is spent, as in a lab, and the last ends the episode."""
+        counts = trace.counts[:, self.policy.model.columns_in(trace.channels)]
+        seen = np.flatnonzero(~is_gap(counts))
+        counts, in_force, labels = np.ascontiguousarray(counts[seen]), trace.stops_in_force[seen], trace.labels[seen]
+        bounds = trace.bounds() if len(trace) else np.zeros(2, np.int64)
+        for number, ((start, first), (end, last)) in enumerate(
+            pairwise(zip(bounds, seen.searchsorted(bounds), strict=True))
+        ):
+            self.begin(seed + number, trace.from_lab)
+            yield self._episode(
+                end - start,
+                seen[first:last] - start,
+                counts[first:last],
+                in_force[first:last],
+                labels[first:last],
+                afresh,
+            )
+
+    def _episode(
+        self, length: int, rows: Integers, counts: Integers, in_force: Integers, labels: Integers, afresh: bool
+    ) -> Course:
+        """`rows` are those that are no gaps, and the other arrays have an entry for each of them."""
+        course = Course(np.full(length, np.nan), np.full(length, np.nan), [], [])
         fresh = None if self._opening else 0
-        self._opening &= 0 in rows[:1]
-        counts, in_force, labels = counts[rows], episode.stops_in_force[rows], episode.intrusion[rows]
+        self._opening &= bool(len(rows) and rows[0] == 0)
         beliefs, chances = np.full((2, len(rows)), np.nan)
         at = 0
         while at < len(rows) and self.stops_left:
@@ -131,23 +147,30 @@ def false_stops_by_threshold(belief: Filter, counts: Integers, most: float) -> F
     A filter that was restarted soon agrees with one that never was, whose next high belief is then the next stop.
     """
     belief.reset()
-    unbroken, stops = belief.run(counts), np.full(len(THRESHOLDS), np.inf)
-    for level, threshold in reversed(list(enumerate(THRESHOLDS))):
-        high = np.append(np.flatnonzero(unbroken >= threshold), len(counts))
-        row, stops[level], caught_up = 0, 0, True
-        while row < len(counts):
-            if caught_up:
-                row = int(high[np.searchsorted(high, row)]) + 1
-                stop = row <= len(counts)
-            else:
-                row += len(belief.run(counts[row : row + _STRIDE], until=threshold))
-                stop = belief.belief >= threshold
-            caught_up = not stop and row < len(counts) and math.isclose(belief.belief, unbroken[row - 1], rel_tol=1e-9)
-            if stop:
-                stops[level] += 1
-                belief.reset()
+    rows, unbroken = np.ascontiguousarray(counts, np.int64), belief.run(counts)
+    stops, weights = np.full(len(THRESHOLDS), np.inf), belief.opening.copy()
+    for level in reversed(range(len(THRESHOLDS))):
+        stops[level] = _restarted_stops(belief.tables, belief.opening, weights, rows, unbroken, THRESHOLDS[level])
         if stops[level] > most:
             break
+    return stops
+
+
+@kernel
+def _restarted_stops(
+    tables: FilterTables, opening: Floats, weights: Floats, counts: Integers, unbroken: Floats, threshold: float
+) -> int:
+    transition, reach, likelihoods, edges, offsets, quiet = tables
+    stops, caught_up = 0, True
+    for row in range(len(counts)):
+        belief = unbroken[row]
+        if not caught_up:
+            belief = advance(transition, reach, likelihoods, edges, offsets, quiet, weights, counts[row], 0)
+            caught_up = abs(belief - unbroken[row]) <= 1e-9 * belief
+        if belief >= threshold:
+            stops, caught_up = stops + 1, False
+            for regime in range(len(transition)):
+                weights[0, regime] = opening[0, regime]
     return stops
 
 

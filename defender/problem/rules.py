@@ -173,7 +173,7 @@ class Cusum(Rule):
         return CusumPlayer(self, model)
 
     def increments(self, model: Model, counts: Integers, stops_in_force: Integers) -> Floats:
-        return _log_ratios(model, cusum_scores(model), counts, stops_in_force)
+        return CusumPlayer(self, model).log_ratio(counts.T, np.minimum(stops_in_force, model.observations.variants - 1))
 
 
 def cusum_scores(model: Model) -> Floats:
@@ -182,27 +182,27 @@ def cusum_scores(model: Model) -> Floats:
     return np.log(likelihoods[..., 1] / likelihoods[..., 0])
 
 
-def _log_ratios(model: Model, scores: Floats, counts: Integers, stops_in_force: Integers | int) -> Floats:
-    variant = np.minimum(stops_in_force, len(scores) - 1)
-    columns = zip(model.observations.channels, model.observations.layout()[1], counts.T, strict=False)
-    return np.sum([scores[variant, first + each.bins(seen)] * (seen >= 0) for each, first, seen in columns], axis=0)
-
-
 class CusumPlayer:
     stops_in_force = 0  # in the row to come; its `Defender` knows
 
     def __init__(self, rule: Cusum, model: Model) -> None:
-        self._levels, self._scores, self._model = rule.levels, cusum_scores(model), model
+        self._levels, self._scores = rule.levels, cusum_scores(model)
+        self._channels = list(zip(model.observations.channels, model.observations.layout()[1], strict=False))
         self.reset(0)
 
     def reset(self, seed: int) -> None:
         self.statistic = 0.0
 
     def act(self, counts: Counts, belief: float, stops_left: int) -> bool:
-        row = np.array([MISSING if counts[name] is None else counts[name] for name in self._model.channels])
-        step = _log_ratios(self._model, self._scores, row, self.stops_in_force)
+        row = [MISSING if count is None else count for count in counts.values()]
+        step = self.log_ratio(row, min(self.stops_in_force, len(self._scores) - 1))
         self.statistic = max(0.0, self.statistic + float(step))
         return self.statistic >= self._levels[stops_left - 1]
+
+    def log_ratio(self, by_channel: Any, variant: Any) -> Any:
+        """Of one row, or of many at once."""
+        columns = zip(self._channels, by_channel, strict=True)
+        return sum(self._scores[variant, first + each.bins(seen)] * (seen >= 0) for (each, first), seen in columns)
 
 
 class Privileged(Rule):

@@ -2,7 +2,7 @@
 
 import threading
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -113,5 +113,5 @@ def simulated_run(model: Model, policy: Policy, seed: int, episode: int) -> Run:
 def recorded_run(rows: Trace, policy: Policy, afresh: bool, seed: int) -> Run:
     """With `afresh`, the run that `replay` makes. Without, the one that a lab's defender makes."""
     with one_at_a_time(policy):
-        beliefs, chances, stops, restarts = Replayer(policy).play(replace(rows, intrusion=rows.labels), seed, afresh)
+        [(beliefs, chances, stops, restarts)] = Replayer(policy).play(rows, seed, afresh)
     return Run(policy, rows, beliefs, chances, np.array([row for row, *_ in stops], int), np.array(restarts, int))
