@@ -52,7 +52,8 @@ class _Complaints(logging.Handler):
         told = [str(error) for error in self.errors if not isinstance(error, UNSPECIFIC)]
         # What a broker says as it hangs up is often lost.
         hung_up = "it hung up, as it does on a wrong username or password and on a wrong security.protocol"
-        return next((each for each in told if "socket disconnected" not in each), hung_up if told else str(raised))
+        causes = (each for each in told if not each.endswith(("socket disconnected", "Node not connected")))
+        return next(causes, hung_up if told else str(raised))
 
 
 @contextmanager
